@@ -1,0 +1,49 @@
+receivers:
+  # Where notifications go: uncomment one or more, then `docker compose restart alertmanager`.
+  # Until then, alerts show only in Grafana and in Alertmanager's own page.
+  - name: notify
+    # webhook_configs:
+    #   - url: https://example.com/alerts
+    # slack_configs:
+    #   - api_url_file: /etc/otel-pi/secrets/slack-url
+    #     send_resolved: true
+    #     text: "{{ range .Alerts }}{{ .Annotations.summary }}\n{{ end }}"
+    # email_configs:
+    #   - to: you@example.com
+    #     from: otel-pi@example.com
+    #     smarthost: smtp.example.com:587
+    #     auth_username: otel-pi@example.com
+    #     auth_password_file: /etc/otel-pi/secrets/smtp-password
+
+route:
+  receiver: notify
+  group_by: [alertname, host]
+  group_wait: 30s
+  group_interval: 5m
+  repeat_interval: 12h
+  routes:
+    # These last until the month turns, a price is set or a laptop wakes.
+    - matchers: ['alertname=~"PiBudget.*|PiUnpricedSpend|PiSidecarDown"']
+      repeat_interval: 1d
+    # Useful only while the session is still running.
+    - matchers: ['alertname=~"PiSessionNearCompaction|PiSpendRateHigh|PiAnomaly"']
+      group_wait: 5s
+      group_interval: 1m
+      repeat_interval: 4h
+    - matchers: ['severity="critical"']
+      group_wait: 10s
+      repeat_interval: 4h
+
+inhibit_rules:
+  # A sidecar that is down also neither reads nor exports.
+  - source_matchers: ['alertname="PiSidecarDown"']
+    target_matchers: ['alertname=~"PiIngestStalled|PiExportBacklog"']
+    equal: [host]
+  # The higher level of one budget says all that its lower level does.
+  - source_matchers: ['alertname=~"PiBudget.*"', 'severity="critical"']
+    target_matchers: ['alertname=~"PiBudget.*"', 'severity="warning"']
+    equal: [host, scope, session_id]
+  # Likewise for any other alert about the same thing. A label that both lack counts as equal.
+  - source_matchers: ['severity="critical"']
+    target_matchers: ['severity="warning"']
+    equal: [alertname, host, agent, project, provider, model, tool, session_id, scope, rule]

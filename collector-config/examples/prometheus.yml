@@ -1,0 +1,11 @@
+# For a Prometheus that you already run, next to `otel-pi serve`. Merge this into its
+# configuration, and copy ../rules/*.yml to a folder in its rule_files.
+scrape_configs:
+  - job_name: otel-pi
+    scrape_interval: 15s
+    static_configs:
+      - targets: ["127.0.0.1:9464"]
+    # `host` already names the source, and loaded history has no instance.
+    metric_relabel_configs:
+      - action: labeldrop
+        regex: instance
