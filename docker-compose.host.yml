@@ -1,0 +1,11 @@
+# `otel-pi serve` runs on the host, where it sees everything, and pushes to the stack.
+services:
+  sidecar:
+    # Unlike a profile, this also stops a sidecar left from an earlier start.
+    scale: 0
+    volumes: !reset []
+
+  collector:
+    ports:
+      - 127.0.0.1:4317:4317
+      - 127.0.0.1:4318:4318

@@ -1,0 +1,150 @@
+# otel-pi with its dashboards, alerts and traces. See docs/stack.md.
+# Every variable has a default; `make up` writes this machine's values to .env.
+name: otel-pi
+
+x-server: &server
+  restart: unless-stopped
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  logging:
+    driver: local # rotates, unlike the default
+
+x-check: &check
+  interval: 15s
+  timeout: 5s
+  start_period: 2m
+
+services:
+  # A new volume belongs to root, and the user's id can change from one start to the next.
+  volume-owner:
+    image: busybox:1.37.0-musl
+    command: [chown, -R, "${STACK_UID:-1000}:${STACK_GID:-1000}", /volumes]
+    network_mode: none
+    volumes:
+      - ledger:/volumes/ledger
+      - queue:/volumes/queue
+      - traces:/volumes/traces
+
+  # The health check is in the Dockerfile.
+  sidecar:
+    <<: *server
+    build: .
+    init: true
+    user: &user "${STACK_UID:-1000}:${STACK_GID:-1000}"
+    environment:
+      # Session files name each other by host path, so the container uses the same paths.
+      HOME: ${HOME}
+      TZ: ${TZ:-UTC}
+      OTEL_PI_HOST_LABEL: ${OTEL_PI_HOST_LABEL:-local}
+      OTEL_EXPORTER_OTLP_ENDPOINT: http://collector:4318
+      OTEL_EXPORTER_OTLP_PROTOCOL: http/protobuf
+      OTEL_METRIC_EXPORT_INTERVAL: "15000"
+    volumes:
+      - ledger:/state
+      # Only the sessions: the folder above them holds API keys.
+      - type: bind
+        source: ${STACK_SESSIONS:-${HOME}/.pi/agent/sessions}
+        target: ${STACK_SESSIONS:-${HOME}/.pi/agent/sessions}
+        read_only: true
+        bind:
+          create_host_path: false
+    depends_on:
+      volume-owner:
+        condition: service_completed_successfully
+      collector:
+        condition: service_healthy
+
+  collector:
+    <<: *server
+    build: collector-config/collector
+    user: *user
+    command: [--config=/etc/otel-pi/collector/collector.yml]
+    volumes:
+      - &config ./collector-config:/etc/otel-pi:ro
+      - queue:/var/lib/otelcol
+    healthcheck:
+      <<: *check
+      test: [CMD, /bin/wget, -qO, /dev/null, "http://127.0.0.1:13133/"]
+    depends_on:
+      volume-owner:
+        condition: service_completed_successfully
+
+  # One-shot services that write blocks to the `metrics` volume belong here, and in
+  # Prometheus's depends_on. Its files must belong to Prometheus's user, 65534.
+
+  prometheus:
+    <<: *server
+    image: prom/prometheus:v3.16.0
+    command:
+      - --config.file=/etc/otel-pi/prometheus.yml
+      - --storage.tsdb.path=/prometheus
+      - --web.enable-otlp-receiver
+      - --web.external-url=http://localhost:${STACK_PROMETHEUS_PORT:-9090}
+      - --enable-feature=exemplar-storage
+    ports: ["127.0.0.1:${STACK_PROMETHEUS_PORT:-9090}:9090"]
+    volumes:
+      - *config
+      - metrics:/prometheus
+    healthcheck:
+      <<: *check
+      test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:9090/-/ready"]
+
+  alertmanager:
+    <<: *server
+    image: prom/alertmanager:v0.34.2
+    command:
+      - --config.file=/etc/otel-pi/alertmanager.yml
+      - --storage.path=/alertmanager
+      - --web.external-url=http://localhost:${STACK_ALERTMANAGER_PORT:-9093}
+      - --cluster.listen-address= # one instance, so no peers to wait for
+    ports: ["127.0.0.1:${STACK_ALERTMANAGER_PORT:-9093}:9093"]
+    volumes:
+      - *config
+      - alerts:/alertmanager
+    healthcheck:
+      <<: *check
+      test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:9093/-/ready"]
+
+  jaeger:
+    <<: *server
+    image: jaegertracing/jaeger:2.12.0
+    user: *user
+    command: [--config=/etc/otel-pi/jaeger.yml]
+    ports: ["127.0.0.1:${STACK_JAEGER_PORT:-16686}:16686"]
+    volumes:
+      - *config
+      - traces:/var/lib/jaeger
+    healthcheck:
+      <<: *check
+      test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:13133/status"]
+    depends_on:
+      volume-owner:
+        condition: service_completed_successfully
+
+  grafana:
+    <<: *server
+    image: grafana/grafana:13.2.0
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
+      GF_SECURITY_ADMIN_PASSWORD: ${STACK_GRAFANA_PASSWORD:-admin}
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/spend.json
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_NEWS_NEWS_FEED_ENABLED: "false"
+    ports: ["127.0.0.1:${STACK_GRAFANA_PORT:-3000}:3000"]
+    volumes:
+      - ./grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./grafana/dashboards:/etc/grafana/dashboards:ro
+      - grafana:/var/lib/grafana
+    healthcheck:
+      <<: *check
+      test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:3000/api/health"]
+
+volumes:
+  ledger:
+  queue:
+  metrics:
+  alerts:
+  traces:
+  grafana:
