@@ -1,0 +1,3 @@
+"""An OpenTelemetry sidecar for the Pi coding agent."""
+
+__version__ = "0.1.0"

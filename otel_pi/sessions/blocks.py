@@ -1,0 +1,96 @@
+"""Cut a growing file into blocks of whole lines.
+
+Readers here do no I/O. Each is a generator that yields `(offset, size)` and is sent those bytes,
+so that one piece of logic serves both plain files and aiofiles.
+"""
+
+import os
+import stat
+from collections.abc import Generator
+from typing import NamedTuple, TypeVar
+
+from xxhash import xxh3_64_digest
+
+from otel_pi import limits
+from otel_pi.sessions.decode import is_whole_entry
+
+T = TypeVar("T")
+Reader = Generator[tuple[int, int], bytes, T]
+
+BLOCK_BYTES = limits.MIB
+MARK_BYTES = 512
+
+
+class Position(NamedTuple):
+    offset: int = 0
+    # Inside a line past the size limit, whose end has yet to be written.
+    skipping: bool = False
+
+
+class Block(NamedTuple):
+    lines: bytes | memoryview
+    after: Position
+    too_long: bool = False
+
+
+def next_block(at: Position, end: int) -> Reader[Block | None]:
+    """The next whole lines before `end`, or None when only an unfinished one is left."""
+    if at.offset >= end:
+        return None
+    data = yield at.offset, min(BLOCK_BYTES, end - at.offset)
+    if not at.skipping and (cut := data.rfind(b"\n") + 1):
+        return Block(memoryview(data)[:cut], Position(at.offset + cut))
+
+    # Find the end of a long line first, so that one past the limit is never held in memory.
+    stop, piece = at.offset, data
+    while piece and (newline := piece.find(b"\n")) < 0:
+        stop += len(piece)
+        piece = yield stop, min(BLOCK_BYTES, end - stop)
+    terminated = bool(piece)
+    if terminated:
+        stop += newline + 1
+    size = stop - at.offset
+    if size == 0:
+        return None
+    if at.skipping or size > limits.LINE_BYTES:
+        return Block(b"", Position(stop, skipping=not terminated), too_long=not at.skipping)
+    line = data if size == len(data) else (yield at.offset, size)
+    if len(line) == size and (terminated or is_whole_entry(line)):
+        return Block(line, Position(stop))
+    return None
+
+
+def read_mark(offset: int) -> Reader[bytes]:
+    """A digest of both ends of what lies before `offset`. A rewrite changes it; appends do not."""
+    size = min(offset, MARK_BYTES)
+    head = yield 0, size
+    tail = yield offset - size, size
+    return xxh3_64_digest(head + tail)
+
+
+def open_regular(path: str, flags: int = os.O_RDONLY) -> int:
+    """Open a file for reading. A pipe or a device, which could block for ever, is refused."""
+    descriptor = os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise OSError(0, "Not a regular file", path)
+    return descriptor
+
+
+def read_with(path: str, reader: Reader[T]) -> T:
+    with open(path, "rb", buffering=0, opener=open_regular) as file:
+        try:
+            offset, size = next(reader)
+            while True:
+                file.seek(offset)
+                offset, size = reader.send(file.read(size))
+        except StopIteration as finished:
+            result: T = finished.value
+            return result
+
+
+def read_small(path: str, limit: int = limits.SIDE_FILE_BYTES) -> bytes:
+    with open(path, "rb", opener=open_regular) as file:
+        if os.fstat(file.fileno()).st_size > limit:
+            raise OSError(0, f"Larger than {limit // limits.MIB} MiB", path)
+        return file.read()

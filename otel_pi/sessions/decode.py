@@ -1,0 +1,166 @@
+"""Turn lines into entries, saving what can be saved of a damaged one."""
+
+import io
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple, get_args
+
+import msgspec
+
+from otel_pi import limits
+from otel_pi.sessions.entries import AnyEntry, Entry, Header, Title, Unknown
+
+Reason = Literal["invalid_json", "invalid_field", "too_deep", "too_long", "no_header"]
+REASONS: tuple[str, ...] = get_args(Reason)
+
+_DECODER: msgspec.json.Decoder[AnyEntry] = msgspec.json.Decoder(AnyEntry)
+_FAILURES = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
+_ENTRY_START = re.compile(r'\{"type":"\w+","(?:id|timestamp)":')
+_ERROR_PATH = re.compile(r" - at `\$(.*)`$")
+_TOKEN_COUNTS = ("input", "output", "cacheRead", "cacheWrite")
+_MOST_REPAIRS = 24
+_NOT_A_NUMBER = "not a finite number"
+
+
+class Flaw(NamedTuple):
+    offset: int
+    reason: Reason
+    detail: str
+
+
+class Line(NamedTuple):
+    """An entry, and its JSON in a form that a strict decoder accepts."""
+
+    entry: Entry
+    json: bytes
+
+
+class _Unusable(Exception):  # noqa: N818
+    def __init__(self, reason: Reason, detail: str) -> None:
+        self.reason = reason
+        self.detail = detail
+
+
+def decode_block(block: bytes | memoryview, offset: int, flaws: list[Flaw]) -> Sequence[Entry]:
+    """The entries in a block of whole lines that starts at `offset`."""
+    try:
+        return _DECODER.decode_lines(block)
+    except _FAILURES:
+        return [line.entry for line in decode_lines(block, offset, flaws)]
+
+
+def decode_lines(block: bytes | memoryview, offset: int, flaws: list[Flaw]) -> Iterator[Line]:
+    # A binary stream breaks at "\n" only; Pi writes U+2028 and U+0085 raw inside its lines.
+    for line in io.BytesIO(block):
+        try:
+            yield Line(_DECODER.decode(line), line)
+        except _FAILURES:
+            problems: list[tuple[Reason, str]] = []
+            yield from _salvage(line.decode("utf-8-sig", "replace").strip("\0 \t\r\n"), problems)
+            flaws.extend(Flaw(offset, *problem) for problem in problems[:1])
+        offset += len(line)
+
+
+def is_whole_entry(text: bytes) -> bool:
+    """Whether an unterminated line is finished. No whole object is the start of a longer one."""
+    if not text.rstrip().endswith(b"}"):
+        return False
+    try:
+        _load(text.decode("utf-8-sig", "replace"))
+    except _Unusable:
+        return False
+    return True
+
+
+def find_header(block: bytes | memoryview, flaws: list[Flaw]) -> Header | None:
+    for entry, _ in decode_lines(block, 0, flaws):
+        if not isinstance(entry, Title):
+            return entry if isinstance(entry, Header) else None
+    return None
+
+
+def _salvage(text: str, problems: list[tuple[Reason, str]]) -> Iterator[Line]:
+    if not text:
+        return
+    try:
+        yield _repair(_load(text), problems)
+        return
+    except _Unusable as failure:
+        problems.append((failure.reason, failure.detail))
+    # Before 0.84.4, Pi glued the next entry onto a torn line. Both halves were paid for.
+    for match, _ in zip(_ENTRY_START.finditer(text, 1), range(_MOST_REPAIRS), strict=False):
+        halves = []
+        for half in (text[: match.start()], text[match.start() :]):
+            try:
+                halves.append(_repair(_load(half), problems))
+            except _Unusable:
+                continue
+        if halves:
+            yield from halves
+            return
+
+
+def _load(text: str) -> dict[str, Any]:
+    """The standard parser takes what msgspec refuses: lone surrogates, NaN, raw tabs."""
+    import json
+
+    try:
+        document = json.loads(
+            text, strict=False, parse_float=_number, parse_int=_number, parse_constant=_number
+        )
+    except RecursionError:
+        raise _Unusable("too_deep", "the JSON nests too deeply") from None
+    except json.JSONDecodeError as error:
+        raise _Unusable("invalid_json", f"not JSON: {error.msg}") from None
+    if not isinstance(document, dict):
+        raise _Unusable("invalid_json", "not a JSON object")
+    return document
+
+
+def _number(text: str) -> int | float | str:
+    value = float(text)
+    if not math.isfinite(value):
+        return _NOT_A_NUMBER
+    return int(value) if value.is_integer() and abs(value) <= 2**53 else value
+
+
+def _repair(document: dict[str, Any], problems: list[tuple[Reason, str]]) -> Line:
+    """Drop the fields that the decoder refuses, one by one, until it takes the rest."""
+    import json
+
+    for _ in range(_MOST_REPAIRS):
+        try:
+            text = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
+            clean = text.encode("utf-8", "replace")
+            return Line(_DECODER.decode(clean), clean)
+        except RecursionError:
+            raise _Unusable("too_deep", "the JSON nests too deeply") from None
+        except msgspec.ValidationError as error:
+            found = _ERROR_PATH.search(str(error))
+            path = found[1] if found else ""
+            if path in ("", ".type", ".message.role"):
+                entry_id, parent_id = document.get("id"), document.get("parentId")
+                return Line(Unknown(_text(entry_id), _text(parent_id)), clean)
+            if _drop(document, path, too_long="length <=" in str(error)):
+                problems.append(("invalid_field", f"{path[1:]} is invalid and was left out"))
+    raise _Unusable("invalid_field", "too many invalid fields")
+
+
+def _text(value: object) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def _drop(document: Any, path: str, too_long: bool) -> bool:
+    """Remove or shorten the value at `path`, and say whether that loses anything."""
+    *outer, last = [int(part) if part.isdigit() else part for part in re.findall(r"\w+", path)]
+    for part in outer:
+        document = document[part]
+    if too_long:
+        document[last] = document[last][: limits.NAME_CHARACTERS]
+        return False
+    value = document.pop(last)
+    if last in _TOKEN_COUNTS:
+        document["damaged"] = True
+        return True
+    return value is not None

@@ -1,0 +1,203 @@
+"""The parts of Pi's entries that totals need. The decoder skips the rest without building it."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Raw, Struct, field
+
+from otel_pi import limits
+
+Name = Annotated[str, Meta(max_length=limits.NAME_CHARACTERS)]
+PathText = Annotated[str, Meta(max_length=limits.PATH_CHARACTERS)]
+Tokens = Annotated[int, Meta(ge=0, le=limits.TOKENS_PER_CALL)]
+Dollars = Annotated[float, Meta(ge=0, le=limits.DOLLARS_PER_CALL)]
+Duration = Annotated[float, Meta(ge=0, le=limits.DURATION_MS)]
+EpochMillis = Annotated[int, Meta(ge=0, le=2**53)]
+
+ABSENT = Raw(b"null")
+BUILTIN_TOOLS = frozenset(
+    {"read", "bash", "powershell", "edit", "write", "grep", "find", "ls", "codemode", "tool_search"}
+)
+
+
+class Record(Struct, rename="camel", gc=False):
+    """A JSON object of Pi's."""
+
+
+class Cost(Record):
+    total: Dollars | None = None
+
+
+class Usage(Record):
+    input: Tokens = 0
+    output: Tokens = 0
+    cache_read: Tokens = 0
+    cache_write: Tokens = 0
+    cache_write_1h: Tokens = field(default=0, name="cacheWrite1h")
+    reasoning: Tokens | None = None
+    cost: Cost | Dollars | None = None
+    # Ours, not Pi's: the decoder sets it when it had to drop a token count.
+    damaged: bool = False
+
+
+class Block(Record):
+    """Just enough of a content block to tell two messages apart."""
+
+    type: str = ""
+    id: str | None = None
+    text: str | None = None
+
+
+class NestedCall(Record):
+    name: Name = ""
+    status: Name = ""
+    duration_ms: Duration | None = None
+
+
+class NestedCalls(Record):
+    calls: tuple[NestedCall, ...] = ()
+
+
+class Message(Record, tag_field="role"):
+    timestamp: EpochMillis | None = None
+
+
+class Assistant(Message, tag="assistant"):
+    content: tuple[Block, ...] | str = ()
+    provider: Name = ""
+    model: Name = ""
+    response_model: Name = ""
+    response_id: Name = ""
+    usage: Usage | None = None
+    stop_reason: Name = ""
+    error_message: str = ""
+    duration_ms: Duration | None = None
+    thinking_level: Name = ""
+
+
+class ToolResult(Message, tag="toolResult"):
+    tool_call_id: Name = ""
+    tool_name: Name = ""
+    content: Raw = ABSENT
+    details: Raw = ABSENT
+    usage: Usage | None = None
+    is_error: bool = False
+    duration_ms: Duration | None = None
+    nested_calls: NestedCalls | None = None
+
+
+class User(Message, tag="user"):
+    content: tuple[Block, ...] | str = ()
+
+
+class System(Message, tag="system"):
+    pass
+
+
+class Shell(Message, tag="bashExecution"):
+    pass
+
+
+class Entry(Record, tag_field="type"):
+    id: str | None = None
+    parent_id: str | None = None
+    timestamp: datetime | None = None
+
+
+class Header(Entry, tag="session"):
+    cwd: PathText = ""
+    parent_session: PathText = ""
+    branched_from: PathText = ""
+
+
+class MessageEntry(Entry, tag="message"):
+    message: Assistant | ToolResult | User | System | Shell | None = None
+
+
+class UsageEntry(Entry, tag="usage"):
+    kind: Name = ""
+    provider: Name = ""
+    model: Name = ""
+    usage: Usage | None = None
+
+
+class ModelUsage(UsageEntry, tag="model_usage"):
+    """oh-my-pi's side calls."""
+
+
+class ChildUsage(Entry, tag="child_usage_attributed"):
+    """Prime's note of one reply in a child session."""
+
+    target_id: str = ""
+    child_usage: Usage | None = None
+    aggregate_usage: Usage | None = None
+
+
+class BranchSummary(Entry, tag="branch_summary"):
+    summary: str = ""
+    usage: Usage | None = None
+    from_hook: bool = False
+
+
+class Compaction(BranchSummary, tag="compaction"):
+    tokens_before: Tokens = 0
+
+
+class ContextEdit(Entry, tag="context_edit"):
+    target_id: str = ""
+    replacement: Raw = ABSENT
+
+
+class ModelChange(Entry, tag="model_change"):
+    provider: Name = ""
+    model_id: Name = ""
+
+
+class ThinkingChange(Entry, tag="thinking_level_change"):
+    thinking_level: Name = ""
+
+
+class SessionInfo(Entry, tag="session_info"):
+    name: Name = ""
+
+
+class Custom(Entry, tag="custom"):
+    custom_type: Name = ""
+    data: Raw = ABSENT
+
+
+class CustomMessage(Entry, tag="custom_message"):
+    custom_type: Name = ""
+    content: Raw = ABSENT
+    details: Raw = ABSENT
+
+
+class Label(Entry, tag="label"):
+    pass
+
+
+class Title(Entry, tag="title"):
+    """oh-my-pi writes this line above the header."""
+
+
+class Unknown(Entry, tag="\0unknown"):
+    """An entry of a type or role that holds nothing to count. It keeps its place in the tree."""
+
+
+AnyEntry = (
+    MessageEntry
+    | Header
+    | UsageEntry
+    | ModelUsage
+    | ChildUsage
+    | BranchSummary
+    | Compaction
+    | ContextEdit
+    | ModelChange
+    | ThinkingChange
+    | SessionInfo
+    | Custom
+    | CustomMessage
+    | Label
+    | Title
+)

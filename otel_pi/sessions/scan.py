@@ -1,0 +1,74 @@
+"""List the `.jsonl` files under a root, with enough about each to tell whether it changed."""
+
+import os
+import stat
+from typing import NamedTuple
+
+from otel_pi import limits
+
+SUFFIX = ".jsonl"
+
+
+class Found(NamedTuple):
+    agent: str
+    size: int
+    modified: int
+    inode: int
+    # Differs after any write, even one that puts the old size and mtime back.
+    stamp: int
+
+
+class Scan:
+    """The files found so far, by real path, and the folders that could not be read."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, Found] = {}
+        self.unreadable: dict[str, str] = {}
+        self._entered: set[str] = set()
+
+    def add(self, path: str, agent: str, depth: int = limits.FOLDER_DEPTH) -> None:
+        """Add a file, or the session files in a folder down to `depth` levels."""
+        try:
+            path = os.path.realpath(path)
+            status = os.stat(path)
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return
+        except OSError as error:
+            self.unreadable[path] = error.strerror or str(error)
+            return
+        if stat.S_ISDIR(status.st_mode):
+            self._add_folder(path, agent, depth)
+        else:
+            self._add_file(path, agent, status)
+
+    def _add_folder(self, folder: str, agent: str, depth: int) -> None:
+        if depth <= 0 or folder in self._entered:
+            return
+        self._entered.add(folder)
+        try:
+            with os.scandir(folder) as listing:
+                entries = list(listing)
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            self.unreadable[folder] = error.strerror or str(error)
+            return
+        for entry in entries:
+            try:
+                if entry.is_symlink():
+                    if entry.name.endswith(SUFFIX) or entry.is_dir():
+                        self.add(entry.path, agent, depth - 1)
+                elif entry.is_dir():
+                    self._add_folder(entry.path, agent, depth - 1)
+                elif entry.name.endswith(SUFFIX):
+                    self._add_file(entry.path, agent, entry.stat())
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                self.unreadable[entry.path] = error.strerror or str(error)
+
+    def _add_file(self, path: str, agent: str, status: os.stat_result) -> None:
+        if stat.S_ISREG(status.st_mode) and path not in self.files:
+            size, inode = status.st_size, status.st_ino & (2**63 - 1)
+            stamp = (status.st_mtime_ns * 31 + status.st_ctime_ns + size + inode) & (2**63 - 1)
+            self.files[path] = Found(agent, size, status.st_mtime_ns // 1_000_000, inode, stamp)

@@ -1,0 +1,145 @@
+"""Layer flags over variables over the config file."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from otel_pi.errors import UserError
+from otel_pi.settings.schema import Settings
+
+PREFIX = "OTEL_PI_"
+STANDARD_VARIABLES = {
+    "OTEL_EXPORTER_PROMETHEUS_HOST": "OTEL_PI_HOST",
+    "OTEL_EXPORTER_PROMETHEUS_PORT": "OTEL_PI_PORT",
+}
+
+Key = tuple[str, ...]
+
+
+def _xdg_folder(variable: str, default: str) -> str:
+    # The XDG specification says to ignore a relative path.
+    base = os.environ.get(variable, "")
+    return os.path.join(base if os.path.isabs(base) else os.path.expanduser(default), "otel-pi")
+
+
+def config_path() -> str:
+    return os.path.join(_xdg_folder("XDG_CONFIG_HOME", "~/.config"), "config.toml")
+
+
+def state_folder() -> str:
+    return _xdg_folder("XDG_STATE_HOME", "~/.local/state")
+
+
+def load_settings(flags: Mapping[str, object] | None = None, path: str | None = None) -> Settings:
+    """The settings in force. A flag whose value is None was not given."""
+    path = path or config_path()
+    values = read_config(path)
+    settings = convert(values, path)
+    for variable, key, value in environment_overrides():
+        table = values
+        for part in key[:-1]:
+            if not isinstance(table.get(part), dict):
+                table[part] = {}
+            table = table[part]
+        table[key[-1]] = value
+        settings = convert(values, variable)
+    given = {name: value for name, value in (flags or {}).items() if value is not None}
+    return convert(values | given, "the command line") if given else settings
+
+
+def read_config(path: str) -> dict[str, Any]:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return msgspec.toml.decode(file.read())  # type: ignore[no-any-return]
+    except FileNotFoundError:
+        return {}
+    except UnicodeDecodeError:
+        raise UserError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except msgspec.DecodeError as error:
+        raise UserError(f"{path}: not valid TOML: {error}") from None
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from None
+
+
+def convert(values: Mapping[str, Any], origin: str) -> Settings:
+    try:
+        return msgspec.convert(values, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        cause = next(_unknown_keys(values, inspect.type_info(Settings), ()), None)
+        raise UserError(f"{origin}: {cause or str(error).replace('`$.', '`')}") from None
+
+
+def fields(
+    section: inspect.Type | None = None, at: Key = ()
+) -> Iterator[tuple[Key, inspect.Field]]:
+    """Every setting that holds a value, with its place in the config file."""
+    for table in _options(section or inspect.type_info(Settings)):
+        if isinstance(table, inspect.StructType):
+            for field in table.fields:
+                key = (*at, field.encode_name)
+                yield from list(fields(field.type, key)) or [(key, field)]
+
+
+def variable_for(key: Key) -> str:
+    return PREFIX + "_".join(key).upper()
+
+
+def environment_overrides() -> Iterator[tuple[str, Key, object]]:
+    """Each variable that sets something, weakest first, with its key and value."""
+    names = [*STANDARD_VARIABLES, *(name for name in os.environ if name.startswith(PREFIX))]
+    given = [name for name in names if os.environ.get(name)]
+    known = {variable_for(key): (key, field) for key, field in fields()} if given else {}
+    for name in given:
+        if found := known.get(STANDARD_VARIABLES.get(name, name)):
+            key, field = found
+            yield name, key, parse_value(os.environ[name], field)
+        elif hint := suggestion(name, known, cutoff=0.9):
+            # Scripts and the Compose file keep their own variables under this prefix.
+            raise UserError(f"unknown variable {name}{hint}")
+
+
+def parse_value(text: str, field: inspect.Field) -> object:
+    """A setting as typed in a variable or on the command line."""
+    options = list(_options(field.type))
+    if any(isinstance(option, inspect.ListType) for option in options):
+        return [item for item in text.split(os.pathsep) if item]
+    if any(isinstance(option, inspect.StrType) for option in options):
+        return text
+    return {"true": True, "false": False}.get(text.strip().lower(), text.strip())
+
+
+def suggestion(typed: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(typed, list(known), n=1, cutoff=cutoff)
+    return f"; did you mean {nearest[0]}?" if nearest else ""
+
+
+def _options(kind: inspect.Type) -> Iterator[inspect.Type]:
+    if isinstance(kind, inspect.Metadata):
+        yield from _options(kind.type)
+    elif isinstance(kind, inspect.UnionType):
+        for option in kind.types:
+            yield from _options(option)
+    else:
+        yield kind
+
+
+def _unknown_keys(value: object, kind: inspect.Type, at: Key) -> Iterator[str]:
+    for option in _options(kind):
+        if isinstance(option, inspect.ListType) and isinstance(value, list):
+            for item in value:
+                yield from _unknown_keys(item, option.item_type, at)
+        elif isinstance(option, inspect.DictType) and isinstance(value, dict):
+            for name, item in value.items():
+                yield from _unknown_keys(item, option.value_type, (*at, f'"{name}"'))
+        elif isinstance(option, inspect.StructType) and isinstance(value, dict):
+            known = {field.encode_name: field.type for field in option.fields}
+            for name, item in value.items():
+                if name in known:
+                    yield from _unknown_keys(item, known[name], (*at, name))
+                else:
+                    yield f"unknown setting {'.'.join((*at, name))}{suggestion(name, known)}"

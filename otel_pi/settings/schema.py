@@ -1,0 +1,78 @@
+"""Every setting, with its default. The reference in `docs/` is generated from here."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from otel_pi import limits
+
+Rate = Annotated[float, Meta(ge=0, le=limits.DOLLARS_PER_MILLION_TOKENS)]
+
+
+class Section(Struct, kw_only=True, forbid_unknown_fields=True):
+    """A table of the config file."""
+
+
+class PriceTier(Section, kw_only=True):
+    above: Annotated[int, Meta(ge=0)]
+    input: Rate
+    output: Rate
+    cache_read: Rate | None = None
+    cache_write: Rate | None = None
+
+
+class Price(Section, kw_only=True):
+    """USD per million tokens, or the name of the model whose price applies."""
+
+    input: Rate | None = None
+    output: Rate | None = None
+    cache_read: Rate | None = None
+    cache_write: Rate | None = None
+    tiers: list[PriceTier] = []
+    alias: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.alias is None and (self.input is None or self.output is None):
+            raise ValueError("a price needs both `input` and `output`, or an `alias`")
+
+
+class Settings(Section, kw_only=True):
+    roots: Annotated[
+        list[str], Meta(description="More session folders or files, each `PATH` or `AGENT=PATH`.")
+    ] = []
+    exclude: Annotated[
+        list[str],
+        Meta(description="Globs that keep sessions out, by file, working folder or project."),
+    ] = []
+    temp_folders: Annotated[
+        list[str], Meta(description="Pi's temporary folder, if it differs from otel-pi's.")
+    ] = []
+    host: Annotated[str, Meta(description="The address that `serve` listens on.")] = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535, description="The port of `serve`.")] = 9464
+    host_label: Annotated[
+        str | None,
+        Meta(description="The `host` label. Unset, the machine's name when the ledger was made."),
+    ] = None
+    rescan_seconds: Annotated[
+        float, Meta(gt=0, le=3600, description="The shortest time between two full rescans.")
+    ] = 2.0
+    active_minutes: Annotated[
+        float, Meta(gt=0, le=100_000, description="How long an idle session keeps its gauges.")
+    ] = 30.0
+    label_limit: Annotated[
+        int, Meta(ge=1, description="Values kept for each label. The rest become `_other`.")
+    ] = 500
+    attribution: Annotated[
+        Literal["full", "rollup", "off"],
+        Meta(description="Context metrics by name and source, by source alone, or not at all."),
+    ] = "full"
+    attribution_top_n: Annotated[
+        int, Meta(ge=1, description="Names kept in context metrics. The rest become `_other`.")
+    ] = 100
+    subscriptions: Annotated[
+        list[str],
+        Meta(description="Providers paid by subscription, which count toward no budget or alert."),
+    ] = field(default_factory=lambda: ["openai-codex", "github-copilot"])
+    pricing: Annotated[
+        dict[str, Price], Meta(description="Your own prices, in USD per million tokens.")
+    ] = {}

@@ -1,0 +1,29 @@
+"""Names and numbers as people read them."""
+
+UNKNOWN = "unknown"
+
+
+def printable(text: str) -> str:
+    """Control characters would act on the terminal of anyone who prints the text."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else "\ufffd" for c in text)
+
+
+def dollars(amount: float) -> str:
+    """Small amounts keep four places, so that they do not read as free."""
+    return f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
+def compact(count: float) -> str:
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if count >= size * 0.9995:
+            return f"{count / size:.{0 if count >= 99.95 * size else 1}f}{suffix}"
+    return f"{count:.0f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def short_id(session_id: str) -> str:
+    """Pi's ids start with a clock, so it is their end that tells them apart."""
+    return session_id[-8:] if len(session_id) >= 32 else session_id
