@@ -1,0 +1,80 @@
+"""Make calls out of the usage that Pi records."""
+
+from otel_pi.accounting.facts import Call
+from otel_pi.accounting.failures import ABORTED, classify
+from otel_pi.accounting.spend import Spend
+from otel_pi.sessions.entries import Assistant, Cost, Usage
+
+NO_USAGE = Usage(damaged=True)
+
+
+def recorded_cost(usage: Usage) -> float | None:
+    """Pi writes zero for a model whose price it does not know, so zero is no price."""
+    cost = usage.cost
+    return (cost.total if isinstance(cost, Cost) else cost) or None
+
+
+def spend_of(usage: Usage) -> Spend:
+    cost = recorded_cost(usage) or 0.0
+    return Spend(usage.input, usage.output, usage.cache_read, usage.cache_write, cost)
+
+
+def reply_call(key: int, at: int, lead: int, reply: Assistant) -> Call:
+    usage, duration = reply.usage or NO_USAGE, reply.duration_ms
+    tool_calls = 0
+    if not isinstance(reply.content, str):
+        for block in reply.content:
+            if block.type == "toolCall":
+                tool_calls += 1
+    # Positional arguments: this runs for half of all lines, and keywords cost twice as much.
+    call = Call(
+        key,
+        at,
+        lead,
+        reply.provider,
+        reply.response_model or reply.model,
+        usage.input,
+        usage.output,
+        usage.cache_read,
+        usage.cache_write,
+        recorded_cost(usage),
+        reply.stop_reason,
+        tool_calls,
+        duration if duration is None else round(duration),
+        reply.response_id,
+        reply.thinking_level,
+        usage.reasoning,
+        usage.cache_write_1h,
+    )
+    if call.model != reply.model:
+        call.request_model = reply.model
+    if call.stop == "error":
+        call.error, call.http_status = classify(reply.error_message)
+    elif call.stop == "aborted":
+        call.error = ABORTED
+    if usage.damaged:
+        call.incomplete = True
+    elif call.cost is None and not call.spend:
+        # All zeros are right for a request that was refused or never sent, and only then.
+        call.incomplete = bool(not call.failed or reply.content or reply.response_id)
+    return call
+
+
+def side_call(key: int, at: int, kind: str, usage: Usage | None, model: tuple[str, str]) -> Call:
+    """Model work other than a reply. `model` holds the provider and the model."""
+    usage = usage or NO_USAGE
+    return Call(
+        key,
+        at,
+        0,
+        *model,
+        usage.input,
+        usage.output,
+        usage.cache_read,
+        usage.cache_write,
+        recorded_cost(usage),
+        reasoning=usage.reasoning,
+        cache_write_1h=usage.cache_write_1h,
+        kind=kind,
+        incomplete=usage.damaged,
+    )

@@ -1,0 +1,123 @@
+"""Offer each notice to the sources until one knows it."""
+
+from functools import cache
+from importlib import import_module
+
+import msgspec
+
+from otel_pi import limits
+from otel_pi.accounting.calls import spend_of
+from otel_pi.accounting.delegation import sources, values
+from otel_pi.accounting.delegation.source import Marker, Notice, Parent, Source
+from otel_pi.accounting.facts import Fact, Report, identity
+from otel_pi.sessions.entries import ChildUsage, Custom, CustomMessage, SessionInfo, ToolResult
+
+
+@cache
+def all_sources() -> dict[str, Source]:
+    from pkgutil import iter_modules
+
+    modules = (f"{sources.__name__}.{module.name}" for module in iter_modules(sources.__path__))
+    found: list[Source] = [import_module(module).SOURCE for module in modules]
+    return {source.name: source for source in sorted(found, key=lambda source: source.rank)}
+
+
+class Delegator:
+    def __init__(self, parent: Parent) -> None:
+        self.parent = parent
+
+    def tool_result(self, key: int, at: int, lead: int, result: ToolResult) -> list[Fact]:
+        name, details = result.tool_name, values.table(values.parse(result.details))
+        notice = Notice("tool", name, self.parent, key, at, lead, details, result.content)
+        notice.usage, notice.tool, notice.via = result.usage, name, key
+        return self._read(notice)
+
+    def entry(self, entry: Custom | CustomMessage | ChildUsage, at: int, lead: int) -> list[Fact]:
+        if isinstance(entry, ChildUsage):
+            key = identity(at - lead, entry.child_usage, entry.aggregate_usage)
+            notice = Notice("child_usage", "", self.parent, key, at, lead, {})
+            notice.usage = entry.child_usage
+            return self._read(notice)
+        details = values.parse(entry.data if isinstance(entry, Custom) else entry.details)
+        key = identity(at - lead, entry.custom_type, msgspec.json.encode(details, order="sorted"))
+        notice = Notice(
+            "data", entry.custom_type, self.parent, key, at, lead, values.table(details)
+        )
+        if isinstance(entry, CustomMessage):
+            notice.form, notice.content = "message", entry.content
+        return self._read(notice)
+
+    def _read(self, notice: Notice, depth: int = 0) -> list[Fact]:
+        for source in all_sources().values():
+            notice.source = source.name
+            if (facts := source.read(notice)) is not None:
+                break
+        else:
+            notice.source = ""
+            return notice.own_usage()
+        if notice.inner and depth >= limits.REPORT_NESTING:
+            return [*facts, notice.call(None)]
+        for index, result in enumerate(notice.inner):
+            facts += self._read(self._inner(notice, index, result), depth + 1)
+        return facts
+
+    def _inner(self, outer: Notice, index: int, result: values.Json) -> Notice:
+        return Notice(
+            "tool",
+            values.name(result.get("toolName")),
+            self.parent,
+            identity(outer.key, "inner", index),
+            outer.at,
+            outer.lead,
+            values.table(result.get("details")),
+            msgspec.Raw(msgspec.json.encode(result.get("content"))),
+            values.usage(result.get("usage")),
+            outer.tool,
+            outer.via,
+        )
+
+
+def marker_in(entry: SessionInfo | Custom) -> Marker | None:
+    data = values.table(values.parse(entry.data)) if isinstance(entry, Custom) else {}
+    for source in all_sources().values():
+        if isinstance(entry, SessionInfo):
+            marker = source.marker_in_name and source.marker_in_name(entry.name)
+        else:
+            marker = source.marker_in_data and source.marker_in_data(entry.custom_type, data)
+        if marker:
+            return marker
+    return None
+
+
+def marker_in_path(path: str) -> Marker | None:
+    for source in all_sources().values():
+        if source.marker_in_path and (marker := source.marker_in_path(path.replace("\\", "/"))):
+            return marker
+    return None
+
+
+def side_reports(claim: Report, path: str, data: bytes) -> list[Fact]:
+    """The further reports of a claimed run that one of its side files holds."""
+    read_side = all_sources()[claim.source].read_side
+    assert read_side is not None
+    reports: list[Fact] = []
+    for moment, record in read_side(claim, path, data):
+        if usage := values.usage(record.get("usage")):
+            at, spend = moment or claim.at, spend_of(usage)
+            provider, model = values.model(record.get("model"))
+            reports.append(
+                msgspec.structs.replace(
+                    claim,
+                    key=identity(claim.group, spend),
+                    at=at,
+                    # A figure has no time of its own by which its repeats could be found.
+                    lead=at,
+                    spend=spend,
+                    follow="",
+                    provider=provider,
+                    model=model,
+                    subagent=values.name(record.get("agent")),
+                    measured=True,
+                )
+            )
+    return reports

@@ -1,0 +1,183 @@
+"""What a source module is given, and what it must define."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Raw, Struct
+
+from otel_pi import limits
+from otel_pi.accounting.calls import side_call, spend_of
+from otel_pi.accounting.delegation import marks, values
+from otel_pi.accounting.delegation.values import Json
+from otel_pi.accounting.facts import SUBAGENT, TOOL, Call, Fact, Report, identity
+from otel_pi.accounting.spend import NOTHING
+from otel_pi.sessions.entries import ABSENT, Usage
+
+
+class Marker(Struct, array_like=True, frozen=True):
+    """What a child's own file says about who started it."""
+
+    source: str
+    mark: str = ""
+    parent_id: str = ""
+    subagent: str = ""
+
+
+class Parent(NamedTuple):
+    """The session whose entries are being read."""
+
+    id: str
+    cwd: str
+    path: str
+    # For sources that have to remember earlier entries. It is saved with the read offset.
+    memory: dict[str, str]
+
+    @property
+    def stem(self) -> str:
+        return self.path.removesuffix(".jsonl")
+
+
+@dataclass
+class Notice:
+    """A tool result or an extension's entry, which may tell of delegated work."""
+
+    form: Literal["tool", "message", "data", "child_usage"]
+    # The tool's name or the entry's `customType`.
+    name: str
+    parent: Parent
+    key: int
+    at: int
+    lead: int
+    details: Json
+    content: Raw = field(default_factory=lambda: ABSENT)
+    usage: Usage | None = None
+    # The tool result that the work belongs under.
+    tool: str = ""
+    via: int = 0
+    # Set by the dispatcher to the source that is being asked.
+    source: str = ""
+    # Tool results found inside this one, which the dispatcher reads next.
+    inner: list[Json] = field(default_factory=list)
+    _serial: Iterator[int] = field(default_factory=count)
+
+    def is_tool(self, *names: str) -> bool:
+        return self.form == "tool" and self.name in names
+
+    def is_message(self, name: str) -> bool:
+        return self.form == "message" and self.name == name
+
+    def is_data(self, name: str) -> bool:
+        return self.form == "data" and self.name == name
+
+    @cached_property
+    def text(self) -> str:
+        content = values.parse(self.content)
+        if isinstance(content, str):
+            return content
+        texts = (block.get("text") for block in values.tables(content))
+        return "\n".join(text for text in texts if isinstance(text, str))
+
+    def local(self, name: object) -> str:
+        """A group that exists within this session only."""
+        return f"{self.source}:{identity(self.parent.id, self.parent.cwd):x}:{name}"
+
+    def own_usage(self) -> list[Fact]:
+        """The result's top-level usage, which is spent once and has no model name."""
+        if self.usage is None:
+            return []
+        call = self.call(self.usage)
+        call.kind = TOOL
+        return [call] if call.spend or call.incomplete else []
+
+    def call(self, usage: Usage | None, about: Json | None = None) -> Call:
+        """Work that is told only here. `about` may name its agent, model and duration."""
+        subagent, model, duration = _describe(about or {})
+        call = side_call(self._next_key(), self.at, SUBAGENT, usage, model)
+        call.lead, call.duration, call.subagent = self.lead, duration, subagent
+        call.tool, call.via, call.source = self.tool, self.via, self.source
+        return call
+
+    def report(
+        self,
+        group: str,
+        usage: Usage | None = None,
+        about: Json | None = None,
+        *,
+        run: object = "",
+        claim: str = "",
+        follow: str = "",
+        covers: Literal["members", "descendants", "children", "source"] = "members",
+    ) -> Report:
+        """Work that may be told again, or that a child's file may hold too."""
+        subagent, model, duration = _describe(about or {})
+        return Report(
+            self._next_key(),
+            self.at,
+            self.lead,
+            self.source,
+            group,
+            str(run),
+            spend_of(usage) if usage else NOTHING,
+            claim,
+            follow,
+            covers,
+            *model,
+            duration,
+            self.tool,
+            self.via,
+            subagent,
+            measured=usage is not None,
+        )
+
+    def claim_files(self, paths: Iterable[object], about: Json | None = None) -> list[Fact]:
+        """Children that are known by their files alone."""
+        return [
+            self.report(marks.of_path(path), about=about, claim=marks.of_path(path), follow=path)
+            for path in map(values.path, paths)
+            if path
+        ]
+
+    def _next_key(self) -> int:
+        return identity(self.key, next(self._serial))
+
+
+def _describe(about: Json) -> tuple[str, tuple[str, str], int | None]:
+    """Extensions spell the same three things in these ways."""
+
+    def first(*keys: str) -> Any:
+        return next((about[key] for key in keys if about.get(key) is not None), None)
+
+    summary = values.table(about.get("progressSummary"))
+    elapsed = first("durationMs", "elapsedMs", "elapsed_ms") or summary.get("durationMs")
+    duration = values.number(elapsed, limits.DURATION_MS)
+    return (
+        values.name(first("agent", "subagentType", "type", "agent_id")),
+        values.model(first("model", "resolvedModel", "modelId", "modelName")),
+        None if duration is None else round(duration),
+    )
+
+
+class Places(NamedTuple):
+    """Folders of this machine in which side files may lie."""
+
+    home: str
+    temps: Sequence[str]
+
+
+class Source(NamedTuple):
+    name: str
+    # The facts in a notice, or None if it is not this source's.
+    read: Callable[[Notice], list[Fact] | None]
+    # Sources that share a tool's name are asked in rising rank.
+    rank: int = 0
+    # A child's marker, from the name of its session, from a `custom` entry, or from its path.
+    marker_in_name: Callable[[str], Marker | None] | None = None
+    marker_in_data: Callable[[str, Json], Marker | None] | None = None
+    marker_in_path: Callable[[str], Marker | None] | None = None
+    # Globs for what a report's `follow` stands for, where that is not a plain path.
+    locate: Callable[[str, Places], Iterable[str]] | None = None
+    # For files that are no sessions: from the claim, path and bytes, each time and running total.
+    read_side: Callable[[Report, str, bytes], Iterable[tuple[int | None, Json]]] | None = None

@@ -1,0 +1,1 @@
+"""One module for each extension that runs subagents. Each defines `SOURCE`."""

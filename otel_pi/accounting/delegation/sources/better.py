@@ -1,0 +1,35 @@
+"""pi-better-subagents: run ids in the receipt's text, and files in the temporary folder."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+
+from otel_pi.accounting.delegation import marks
+from otel_pi.accounting.delegation.source import Notice, Places, Source
+from otel_pi.accounting.facts import Fact
+
+RUN_ID = r"(sa_[0-9a-z]+_\d+)"
+RECEIPTS = {
+    "subagent_spawn": rf"\ASubagent launched: (.*) id={RUN_ID} \(pid",
+    "subagent_spawn_batch": rf"(?m)^• (.*) → {RUN_ID}\b",
+}
+
+
+def read(notice: Notice) -> list[Fact] | None:
+    if not notice.is_tool(*RECEIPTS):
+        return None
+    return [
+        notice.report(f"better:{run}", about={"agent": name}, claim=marks.of_id(run), follow=run)
+        for name, run in re.findall(RECEIPTS[notice.name], notice.text)
+    ] or None
+
+
+def locate(run: str, places: Places) -> Iterator[str]:
+    for temp in places.temps:
+        sessions = os.path.join(glob.escape(temp), "pi-better-subagents", "sessions")
+        yield os.path.join(sessions, run)
+        yield os.path.join(sessions, f"*_{run}.jsonl")
+
+
+SOURCE = Source("pi-better-subagents", read, locate=locate)

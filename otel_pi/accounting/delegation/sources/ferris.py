@@ -1,0 +1,35 @@
+"""@ferris1225/pi-subagents: status polls, and child files that go when Pi exits."""
+
+from otel_pi.accounting.delegation import marks, values
+from otel_pi.accounting.delegation.source import Notice, Source
+from otel_pi.accounting.delegation.values import Json
+from otel_pi.accounting.facts import Fact, Report
+
+PENDING = -1
+
+
+def read(notice: Notice) -> list[Fact] | None:
+    details, memory = notice.details, notice.parent.memory
+    facts: list[Fact] = []
+    if notice.is_tool("subagent") and isinstance(details.get("background"), bool):
+        for result in values.tables(details.get("results")):
+            if type(number := result.get("runId")) is int:
+                # Numbers start again with the process, so a launch is what identifies a run.
+                group = memory[f"ferris:{number}"] = f"ferris:{notice.key}:{number}"
+                facts.append(_report(notice, group, result, result.get("exitCode") != PENDING))
+        return facts or None
+    if notice.is_tool("subagent_status") and isinstance(details.get("runs"), list):
+        for row in values.tables(details["runs"]):
+            if group := memory.get(f"ferris:{row.get('id')}", ""):
+                facts.append(_report(notice, group, row, measured=True))
+        return facts
+    return None
+
+
+def _report(notice: Notice, group: str, row: Json, measured: bool) -> Report:
+    folder = values.path(row.get("sessionDir"))
+    usage = values.usage(row.get("usage")) if measured else None
+    return notice.report(group, usage, row, claim=marks.of_folder(folder), follow=folder)
+
+
+SOURCE = Source("ferris", read, rank=30)

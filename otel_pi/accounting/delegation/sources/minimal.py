@@ -1,0 +1,47 @@
+"""@ian-pascoe/pi-minimal-subagents: a registry in the root session, and marked child files."""
+
+from otel_pi.accounting.delegation import values
+from otel_pi.accounting.delegation.source import Marker, Notice, Source
+from otel_pi.accounting.delegation.values import Json
+from otel_pi.accounting.facts import Fact
+
+NAME = "minimal-subagents"
+
+
+def read(notice: Notice) -> list[Fact] | None:
+    data = notice.details
+    if notice.form == "tool" and "agent_id" in data and "turn_id" in data:
+        return [] if notice.name.startswith("subagent") else None
+    if not notice.is_data(f"{NAME}.registry"):
+        return None
+    if data.get("version") != 2 or data.get("root_session_id") != notice.parent.id:
+        return []
+    if data.get("event") == "agent-created":
+        agent = values.table(data.get("agent"))
+        mark = _mark(notice.parent.id, agent.get("agent_id"))
+        model = values.name(values.table(agent.get("launch_contract")).get("model"))
+        notice.parent.memory[mark] = model
+        file = values.path(agent.get("session_file"))
+        return [notice.report(mark, about=agent | {"model": model}, claim=mark, follow=file)]
+    if data.get("event") == "turn-settled":
+        turn = values.table(data.get("result"))
+        mark = _mark(notice.parent.id, turn.get("agent_id"))
+        about = turn | {"model": notice.parent.memory.get(mark)}
+        usage, run = values.usage(turn.get("usage")), values.name(turn.get("turn_id"))
+        return [notice.report(mark, usage, about, run=run, claim=mark)]
+    return []
+
+
+def marker_in_data(custom_type: str, data: Json) -> Marker | None:
+    if custom_type != f"{NAME}.identity":
+        return None
+    root = values.name(data.get("original_root_session_id"))
+    agent = values.name(data.get("canonical_agent_id"))
+    return Marker(NAME, _mark(root, agent), root, agent)
+
+
+def _mark(root_id: str, agent_id: object) -> str:
+    return f"{NAME}:{root_id}:{values.name(agent_id)}"
+
+
+SOURCE = Source(NAME, read, rank=70, marker_in_data=marker_in_data)

@@ -1,0 +1,21 @@
+"""oira666's pi-subagent. Its summaries repeat the child files, so only the files count."""
+
+import re
+
+from otel_pi.accounting.delegation.source import Marker, Notice, Source
+from otel_pi.accounting.facts import Fact
+
+NAME = "oira"
+
+
+def read(notice: Notice) -> list[Fact] | None:
+    is_summary = any(key in notice.details for key in ("delegationMode", "usageSummary"))
+    return [] if notice.is_tool("subagent", "subagents") and is_summary else None
+
+
+def marker_in_path(path: str) -> Marker | None:
+    found = re.search(r"/subagents/([^/]+)/[^/]+/\d+/[^/]+$", path)
+    return Marker(NAME, parent_id=found[1]) if found else None
+
+
+SOURCE = Source(NAME, read, rank=20, marker_in_path=marker_in_path)

@@ -1,0 +1,23 @@
+"""Prime: one entry in the parent for each successful reply of a child."""
+
+import re
+
+from otel_pi.accounting.delegation.source import Marker, Notice, Source
+from otel_pi.accounting.facts import Fact
+
+NAME = "prime"
+# Beside the sessions folder, with one folder in it for each root session's id.
+ARTIFACTS = "session-artifacts"
+
+
+def read(notice: Notice) -> list[Fact] | None:
+    if notice.form != "child_usage":
+        return None
+    return [notice.report(notice.local(""), notice.usage, run=notice.key, covers="children")]
+
+
+def marker_in_path(path: str) -> Marker | None:
+    return Marker(NAME) if re.search(rf"/{ARTIFACTS}/[^/]+/sub-", path) else None
+
+
+SOURCE = Source(NAME, read, marker_in_path=marker_in_path)

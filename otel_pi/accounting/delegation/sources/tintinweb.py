@@ -1,0 +1,48 @@
+"""@tintinweb/pi-subagents: costs without tokens, child files by name, and an optional pool."""
+
+import re
+
+from otel_pi.accounting.delegation import values
+from otel_pi.accounting.delegation.source import Marker, Notice, Source
+from otel_pi.accounting.delegation.values import Json
+from otel_pi.accounting.facts import Fact, Report
+
+NAME = "tintinweb"
+POOL_TOOLS = ("Agent", "get_subagent_result", "steer_subagent")
+
+
+def read(notice: Notice) -> list[Fact] | None:
+    details, memory = notice.details, notice.parent.memory
+    if notice.is_message("subagent-notification"):
+        agents = [details, *values.tables(details.get("others"))]
+        return [_report(notice, agent, "id", "totalCost") for agent in agents if "id" in agent]
+    launched = notice.is_tool("Agent") and "subagentType" in details
+    # A bare `Agent` result could be anyone's, until this extension has shown itself.
+    if not (launched or notice.is_tool(*(POOL_TOOLS if NAME in memory else POOL_TOOLS[1:]))):
+        return None
+    if not launched and "type" in details and "description" in details:
+        return None
+    memory[NAME] = ""
+    facts: list[Fact] = []
+    if launched and "agentId" in details:
+        facts.append(_report(notice, details, "agentId", "cost"))
+    if notice.usage:
+        # With `reportUsage` on, this is whatever any agent spent since the last such result.
+        pool = notice.local("pool")
+        facts.append(notice.report(pool, notice.usage, run=notice.key, covers="source"))
+    return facts
+
+
+def _report(notice: Notice, agent: Json, id_key: str, cost_key: str) -> Report:
+    agent_id = values.name(agent[id_key])
+    usage = values.usage({"cost": agent.get(cost_key)})
+    claim = f"{NAME}:{agent_id[:8]}"
+    return notice.report(notice.local(agent_id), usage, agent, claim=claim, covers="descendants")
+
+
+def marker_in_name(name: str) -> Marker | None:
+    found = re.fullmatch(r"(.+)#([0-9a-f]{8})", name)
+    return Marker(NAME, f"{NAME}:{found[2]}", subagent=found[1]) if found else None
+
+
+SOURCE = Source(NAME, read, rank=10, marker_in_name=marker_in_name)

@@ -1,0 +1,53 @@
+"""Pi Dynamic Workflows: a report in the result, another in the run's head file."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+
+from otel_pi.accounting.delegation import values
+from otel_pi.accounting.delegation.source import Marker, Notice, Places, Source
+from otel_pi.accounting.delegation.values import Json
+from otel_pi.accounting.facts import Fact, Report
+
+NAME = "pi-dynamic-workflows"
+
+
+def read(notice: Notice) -> list[Fact] | None:
+    details = notice.details
+    run = values.safe_id(details.get("runId"))
+    if not (notice.is_tool("workflow") and run):
+        return None
+    mark, follow = f"{NAME}:{run}", f"{run}/{notice.parent.cwd}"
+    usage = values.usage(_measured(details))
+    return [notice.report(mark, usage, details, claim=mark, follow=follow)]
+
+
+def _measured(record: Json) -> Json:
+    usage = values.table(record.get("tokenUsage"))
+    return {} if usage.get("estimated") and not usage.get("cost") else usage
+
+
+def locate(follow: str, places: Places) -> Iterator[str]:
+    run, _, cwd = follow.partition("/")
+    head = os.path.join("runs", f"{run}.json")
+    yield os.path.join(glob.escape(places.home), ".pi", "workflows", "projects", "*", head)
+    yield os.path.join(glob.escape(cwd), ".pi", "workflows", head)
+
+
+def read_side(claim: Report, _path: str, data: bytes) -> Iterator[tuple[int | None, Json]]:
+    head = values.table(values.parse(data))
+    index = values.table(head.get("index"))
+    run = claim.follow.partition("/")[0]
+    if head.get("format") == "pi-workflow-run-v2" and index.get("runId") == run:
+        started = values.moment(index.get("startedAt")) or claim.at
+        ended = values.moment(started + (values.number(index.get("durationMs")) or 0))
+        yield ended, {"usage": _measured(index)}
+
+
+def marker_in_name(name: str) -> Marker | None:
+    found = re.match(r"workflow:([\w.-]+)(?: |$)", name)
+    return Marker(NAME, f"{NAME}:{found[1]}") if found else None
+
+
+SOURCE = Source(NAME, read, marker_in_name=marker_in_name, locate=locate, read_side=read_side)

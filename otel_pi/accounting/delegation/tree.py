@@ -1,0 +1,150 @@
+"""Work out which session is whose child. The answer depends on what is known, not on its order."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from otel_pi.accounting.delegation import marks
+from otel_pi.accounting.delegation.source import Marker
+
+T = TypeVar("T", bound=Hashable)
+
+
+class Node(NamedTuple):
+    number: int
+    id: str
+    cwd: str
+    started: int
+    # The header's `parentSession` as a mark, or empty if the file begins as a fork does.
+    named_parent: str
+    marker: Marker | None
+    paths: list[str]
+
+
+class Claim(NamedTuple):
+    at: int
+    session: int
+    group: str
+    mark: str
+    source: str
+    subagent: str
+    via: int
+
+
+class Link(NamedTuple):
+    parent: int | None
+    root: int
+    source: str
+    subagent: str
+    # The group whose reports repeat this session's replies, its owner, and the tool result.
+    group: str = ""
+    claimant: int | None = None
+    via: int = 0
+
+
+class Tree(NamedTuple):
+    links: dict[int, Link]
+    # For each group, the group that it is merged into and the session that owns that one.
+    owners: dict[str, tuple[str, int]]
+
+
+class _Forest(Generic[T]):
+    """Disjoint sets, each named by its top member."""
+
+    def __init__(self) -> None:
+        self._above: dict[T, T] = {}
+
+    def top(self, member: T) -> T:
+        trail = []
+        while member in self._above:
+            trail.append(member)
+            member = self._above[member]
+        self._above.update(dict.fromkeys(trail, member))
+        return member
+
+    def hang(self, member: T, under: T) -> bool:
+        lower, upper = self.top(member), self.top(under)
+        if lower != upper:
+            self._above[lower] = upper
+        return lower != upper
+
+
+def build_tree(nodes: Sequence[Node], claims: Iterable[Claim]) -> Tree:
+    oldest_first = sorted(nodes, key=lambda node: (node.started, node.id, node.cwd))
+    own_marks = {node.number: _marks_of(node) for node in nodes}
+    by_mark: dict[str, list[Node]] = defaultdict(list)
+    for node in oldest_first:
+        for mark in own_marks[node.number]:
+            by_mark[mark].append(node)
+    by_path = {path: node.number for node in oldest_first for path in node.paths}
+
+    # Groups that claim one file are one group, owned by the session that named it first.
+    merged: _Forest[str] = _Forest()
+    first_claim: dict[int, Claim] = {}
+    earliest: dict[str, Claim] = {}
+    for claim in sorted(claims):
+        earliest.setdefault(claim.group, claim)
+        for child in by_mark.get(claim.mark, ()):
+            if child.number != claim.session:
+                other = first_claim.setdefault(child.number, claim)
+                tops = merged.top(other.group), merged.top(claim.group)
+                older, newer = sorted(tops, key=earliest.__getitem__)
+                merged.hang(newer, older)
+    owners = {group: (merged.top(group), earliest[merged.top(group)].session) for group in earliest}
+
+    def named(mark: str, child: Node) -> int | None:
+        matches = by_mark.get(mark, ())
+        nearest = min(matches, key=lambda match: match.cwd != child.cwd, default=None)
+        return nearest.number if nearest else None
+
+    # Newest first, so that in a cycle the oldest session is the one left without a parent.
+    family: _Forest[int] = _Forest()
+    links = {}
+    for node in reversed(oldest_first):
+        claimed, marker = first_claim.get(node.number), node.marker
+        group, claimant = owners[claimed.group] if claimed else ("", None)
+        candidates = (
+            _enclosing(node, by_path),
+            claimant,
+            named(marks.of_id(marker.parent_id), node) if marker and marker.parent_id else None,
+            named(node.named_parent, node),
+        )
+        parent = next((p for p in candidates if p and family.hang(node.number, p)), None)
+        source, subagent = (marker.source, marker.subagent) if marker else ("", "")
+        link = Link(parent, 0, source, subagent)
+        if claimed and parent:
+            subagent = claimed.subagent or subagent
+            link = Link(parent, 0, claimed.source, subagent, group, claimant, claimed.via)
+        links[node.number] = link
+    return Tree({n: link._replace(root=family.top(n)) for n, link in links.items()}, owners)
+
+
+def _marks_of(node: Node) -> set[str]:
+    found = {marks.of_id(node.id)}
+    for path in node.paths:
+        found.add(marks.of_path(path))
+        found.add(marks.of_folder(_folder(path)))
+    if node.marker:
+        found.add(node.marker.mark)
+    return found - {""}
+
+
+def _folder(path: str) -> str:
+    return path[: max(path.rfind("/"), path.rfind("\\"), 0)]
+
+
+def _enclosing(node: Node, by_path: dict[str, int]) -> int | None:
+    """The session `D.jsonl` of the nearest folder `D` above the node's file."""
+    for folder in node.paths:
+        while folder := _folder(folder):
+            if parent := by_path.get(folder + ".jsonl"):
+                return parent
+    return None
+
+
+def parent_mark(parent_session: str) -> str:
+    """A header names its parent by path or by id."""
+    if re.search(r"[/\\]", parent_session):
+        return marks.of_path(parent_session)
+    return parent_session and marks.of_id(parent_session)

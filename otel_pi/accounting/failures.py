@@ -1,0 +1,28 @@
+"""Sort provider errors into a few classes, so that no error text has to be kept."""
+
+import re
+
+OTHER = "_OTHER"
+ABORTED = "aborted"
+
+# The first class that matches wins: an overflow is also a 400, and a quota error a 429.
+CLASSES = {
+    "context_overflow": r"too long|context.{0,12}(length|window|size)|too many tokens|\b413\b",
+    "quota": r"quota|credit balance|billing|usage limit|^402\b",
+    "rate_limit": r"^429\b|rate.?limit|too many requests",
+    "overloaded": r"^529\b|overloaded",
+    "auth": r"^40[13]\b|unauthori[sz]ed|authentication|api.key|forbidden",
+    "timeout": r"^(408|504)\b|timed? ?out",
+    "server_error": r"^5\d\d\b|server.error|service unavailable|api_error",
+    "invalid_request": r"^4\d\d\b|invalid.request",
+    "connection": r"connection|network|fetch failed|socket|ECONN|ENOTFOUND|terminated",
+}
+_EXAMINED_CHARACTERS = 2000
+
+
+def classify(message: str) -> tuple[str, int]:
+    """The class of an error, and the HTTP status that it starts with, or 0."""
+    text = message[:_EXAMINED_CHARACTERS].strip()
+    status = re.match(r"([45]\d\d)\b", text)
+    names = (name for name, pattern in CLASSES.items() if re.search(pattern, text, re.IGNORECASE))
+    return next(names, OTHER), int(status[1]) if status else 0

@@ -1,0 +1,169 @@
+"""Turn one session's entries into facts, each with a key that all its copies share."""
+
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Struct
+
+from otel_pi import limits
+from otel_pi.accounting.calls import reply_call, side_call
+from otel_pi.accounting.delegation.dispatch import Delegator, marker_in
+from otel_pi.accounting.delegation.source import Marker, Parent
+from otel_pi.accounting.facts import (
+    BRANCH_SUMMARY,
+    COMPACTION,
+    Fact,
+    NestedTool,
+    Prompt,
+    Retry,
+    Tool,
+    identity,
+)
+from otel_pi.accounting.spend import Spend
+from otel_pi.sessions import entries
+from otel_pi.sessions.entries import (
+    BUILTIN_TOOLS,
+    Assistant,
+    Entry,
+    MessageEntry,
+    ToolResult,
+    User,
+)
+
+
+class Carried(Struct, omit_defaults=True):
+    """What a file's later entries need to know of its earlier ones."""
+
+    session_id: str
+    cwd: str
+    started: int
+    # The header's `parentSession`: a path or a session id.
+    parent: str = ""
+    last_at: int = 0
+    # Whether the file begins with history from before its header, as a fork does.
+    inherits: bool | None = None
+    name: str = ""
+    provider: str = ""
+    model: str = ""
+    # The id of the last reply, if Pi may yet retry it.
+    retryable: str | None = None
+    marker: Marker | None = None
+    memory: dict[str, str] = {}
+    # By entry id, the true usage of replies whose usage Prime overwrote.
+    restated: dict[str, Spend] = {}
+
+
+def plausible(at: int | None) -> int | None:
+    return at if at is not None and limits.EARLIEST_MS <= at < limits.LATEST_MS else None
+
+
+def entry_time(entry: Entry) -> int | None:
+    stamp = entry.timestamp
+    if stamp is None or not 2000 <= stamp.year < 2100:
+        return None
+    return round(stamp.timestamp() * 1000)
+
+
+class Fold:
+    """Collects the facts of entries fed in file order. How they are batched changes nothing."""
+
+    def __init__(self, carried: Carried, path: str) -> None:
+        self.carried = carried
+        self.facts: list[Fact] = []
+        self.delegator = Delegator(Parent(carried.session_id, carried.cwd, path, carried.memory))
+
+    def feed(self, batch: Iterable[Entry]) -> None:
+        carried, add, restated = self.carried, self.facts.append, self.carried.restated
+        at = carried.last_at or carried.started
+        for entry in batch:
+            message = entry.message if type(entry) is MessageEntry else None
+            if message is None:
+                at = self._other(entry, at)
+                continue
+            # Only the entry's own times may place it among its copies, never a neighbour's.
+            stamp, began = entry_time(entry), message.timestamp
+            at = stamp or plausible(began) or at
+            key = 0
+            if began is None:
+                began, key = stamp or 0, _content_key(entry)
+            if carried.inherits is None:
+                carried.inherits = at < carried.started
+
+            if type(message) is ToolResult:
+                key = key or identity(began, message.tool_call_id or message.tool_name)
+                add(_tool(key, at, at - began, message))
+                if message.usage or message.tool_name not in BUILTIN_TOOLS:
+                    self.facts += self.delegator.tool_result(key, at, at - began, message)
+            elif type(message) is Assistant:
+                key = key or identity(began, message.model, message.response_id or message.content)
+                call = reply_call(key, at, at - began, message)
+                add(call.with_spend(restated[entry.id]) if entry.id in restated else call)
+                carried.provider, carried.model = call.provider, call.model
+                carried.retryable = entry.id if call.stop in ("error", "length") else None
+            elif type(message) is User:
+                add(Prompt(key or identity(began, message.content), at, at - began))
+        carried.last_at = at
+
+    def _other(self, entry: Entry, previous_at: int) -> int:
+        """Fold an entry that is no message, and return its time."""
+        carried, stamp = self.carried, entry_time(entry)
+        if isinstance(entry, entries.Header | entries.Title):
+            return previous_at
+        at = stamp or previous_at
+        lead = at - (stamp or 0)
+        if carried.inherits is None:
+            carried.inherits = at < carried.started
+        match entry:
+            case entries.ModelChange():
+                carried.provider, carried.model = entry.provider, entry.model_id
+            case entries.SessionInfo():
+                carried.name = entry.name
+            case entries.UsageEntry():
+                kind, model = entry.kind or "usage", (entry.provider, entry.model)
+                call = side_call(_content_key(entry), at, kind, entry.usage, model)
+                call.lead = lead
+                self.facts.append(call)
+            case entries.BranchSummary():
+                # Pi summarises with the session's model; an extension may use any.
+                model = ("", "") if entry.from_hook else (carried.provider, carried.model)
+                call = side_call(_content_key(entry), at, BRANCH_SUMMARY, entry.usage, model)
+                call.lead = lead
+                if isinstance(entry, entries.Compaction):
+                    call.kind, call.tokens_before = COMPACTION, entry.tokens_before
+                self.facts.append(call)
+            case entries.ContextEdit() if entry.target_id == carried.retryable:
+                self.facts.append(Retry(_content_key(entry), at, lead))
+            case entries.Custom() | entries.CustomMessage() | entries.ChildUsage():
+                self.facts += self.delegator.entry(entry, at, lead)
+        # A copy of a child's marker does not make the fork a child.
+        if isinstance(entry, entries.SessionInfo | entries.Custom) and at >= carried.started:
+            carried.marker = marker_in(entry) or carried.marker
+        return at
+
+
+def _tool(key: int, at: int, lead: int, result: ToolResult) -> Tool:
+    duration = result.duration_ms
+    tool = Tool(
+        key,
+        at,
+        lead,
+        result.tool_name,
+        result.tool_call_id,
+        duration if duration is None else round(duration),
+        result.is_error,
+    )
+    if result.nested_calls:
+        tool.nested = tuple(
+            NestedTool(
+                call.name,
+                call.status == "error",
+                None if call.duration_ms is None else round(call.duration_ms),
+            )
+            for call in result.nested_calls.calls
+        )
+    return tool
+
+
+def _content_key(entry: Entry) -> int:
+    """Copies change an entry's own id and the id of its parent."""
+    return identity(msgspec.structs.replace(entry, id=None, parent_id=None))

@@ -1,0 +1,74 @@
+"""Timed pieces of work: what spans, duration histograms and run summaries are made from."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from otel_pi.accounting.facts import Call, Tool
+from otel_pi.accounting.spend import NOTHING, Spend
+
+Outcome = Literal["completed", "error", "aborted", "unfinished"]
+
+# A run and a turn take their ids from the fact that begins them, which has its own id too.
+_RUN_SALT = 0x2545_F491_4F6C_DD1D
+_TURN_SALT = 0x5851_F42D_4C95_7F2D
+
+
+def run_id(trace: int) -> int:
+    return trace ^ _RUN_SALT
+
+
+def turn_id(reply_key: int) -> int:
+    return reply_key ^ _TURN_SALT
+
+
+class Trace(Struct, frozen=True, array_like=True, gc=False):
+    """One agent run, named by the key of its first fact."""
+
+    key: int
+    start: int
+
+
+class Tally(Struct, array_like=True, gc=False):
+    """What a run or a turn came to, estimates included."""
+
+    spend: Spend = NOTHING
+    turns: int = 0
+    tool_calls: int = 0
+
+
+class Step(Struct, gc=False):
+    trace: Trace
+    id: int
+    # 0 at the top of a trace.
+    parent: int
+    start: int
+    end: int
+    # The files do not hold one of the two times.
+    estimated: bool
+
+
+class RunStep(Step):
+    provider: str
+    model: str
+    tally: Tally
+    outcome: Outcome
+    error: str
+
+
+class TurnStep(Step):
+    reply: Call
+    tally: Tally
+
+
+class CallStep(Step):
+    call: Call
+    is_retry: bool = False
+    # Why a compaction ran.
+    reason: str = ""
+
+
+class ToolStep(Step):
+    tool: Tool
+    # False for a call that Pi refused: an unknown name, bad arguments or a block.
+    ran: bool = True

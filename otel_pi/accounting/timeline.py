@@ -1,0 +1,311 @@
+"""Infer a session's runs and turns, which Pi does not mark, from its facts.
+
+Which run a fact belongs to depends on the facts alone. The clock decides only when a quiet run is
+reported, so a session gets the same ids whether it is followed live or read years later.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Literal
+
+from msgspec import Struct, field
+
+from otel_pi.accounting.facts import (
+    ASSISTANT,
+    COMPACTION,
+    Call,
+    Fact,
+    Prompt,
+    Report,
+    Retry,
+    Tool,
+)
+from otel_pi.accounting.prices import CardLookup, price
+from otel_pi.accounting.spend import Spend
+from otel_pi.accounting.steps import (
+    CallStep,
+    Outcome,
+    RunStep,
+    Step,
+    Tally,
+    ToolStep,
+    Trace,
+    TurnStep,
+    run_id,
+    turn_id,
+)
+from otel_pi.accounting.tool_times import tool_times
+from otel_pi.clock import DAY, MINUTE, SECOND
+
+# After a final answer, Pi writes a queued follow-up or the sign of a retry at once.
+GRACE = 2 * SECOND
+# Pi before 0.87 left no sign of a retry, so a failure is given time for its backoff.
+BACKOFF = MINUTE
+# How long after a run a compaction is still its own, and the most that one is taken to last.
+AFTERMATH = 5 * MINUTE
+IDLE = 30 * MINUTE
+# A file with old times may still be in the middle of being written.
+WRITING = 5 * SECOND
+RESERVE_TOKENS = 16_384
+REMEMBERED_ANCHORS = 256
+REMEMBERED_TRACES = 16
+
+WindowLookup = Callable[[str, str], int | None]
+
+
+class Turn(Struct, array_like=True, gc=False):
+    reply: Call
+    start: int
+    tally: Tally
+    tools: list[Tool] = []
+    reported: bool = False
+
+
+class Run(Struct, array_like=True, gc=False):
+    trace: Trace
+    end: int
+    phase: Literal["working", "retrying", "answered"] = "working"
+    tally: Tally = field(default_factory=Tally)
+    turn: Turn | None = None
+    prompted: bool = False
+    reported: bool = False
+
+
+class Anchor(Struct, array_like=True, frozen=True, gc=False):
+    """A tool result under which delegated work may yet turn up."""
+
+    trace: Trace
+    at: int
+
+
+class State(Struct, omit_defaults=True):
+    run: Run | None = None
+    last_at: int = 0
+    written: int = 0
+    anchors: dict[int, Anchor] = {}
+    traces: list[int] = []
+
+    @property
+    def due(self) -> int | None:
+        """When the open run should be reported if nothing more is written."""
+        run = self.run
+        if run is None or run.reported:
+            return None
+        # A clock that ran ahead must not keep a run open for years.
+        end = min(run.end, self.written or run.end)
+        if run.phase != "answered" or run.turn is None:
+            return max(end + IDLE, self.written + WRITING)
+        unmarked_retry = run.turn.reply.stop == "error" and run.turn.reply.duration is None
+        return end + (BACKOFF if unmarked_retry else GRACE)
+
+
+class Timeline:
+    def __init__(self, state: State, card_for: CardLookup, window_of: WindowLookup) -> None:
+        self.state = state
+        self._card_for = card_for
+        self._window_of = window_of
+        self._steps: list[Step] = []
+
+    def feed(self, facts: Iterable[Fact], written: int = 0) -> list[Step]:
+        """The steps that these facts complete. `written` is when their file last changed."""
+        state, self._steps = self.state, []
+        state.written = written or state.written
+        for fact in facts:
+            if type(fact) is Tool:
+                self._tool(fact)
+            elif type(fact) is Call and fact.kind == ASSISTANT:
+                self._reply(fact)
+            elif type(fact) is Call:
+                self._side_call(fact)
+                if fact.derived:
+                    continue
+            elif type(fact) is Prompt:
+                self._prompt(fact)
+            elif type(fact) is Retry and state.run:
+                state.run.phase = "retrying"
+            elif type(fact) is Report:
+                self._anchor(fact)
+                continue
+            state.last_at = fact.at
+        return self._steps
+
+    def flush(self) -> list[Step]:
+        """Report the open run as it stands."""
+        self._steps = []
+        self._end_run()
+        return self._steps
+
+    def _prompt(self, prompt: Prompt) -> None:
+        run = self.state.run
+        # Steering and follow-ups were typed before the entry that they follow.
+        queued = prompt.lead < DAY and prompt.at - prompt.lead < self.state.last_at
+        if run and (queued or run.turn is None) and 0 <= prompt.at - run.end <= AFTERMATH:
+            self._end_turn(run)
+        else:
+            run = self._begin_run(prompt.key, prompt.at)
+        run.phase, run.prompted, run.end = "working", True, max(run.end, prompt.at)
+
+    def _reply(self, reply: Call) -> None:
+        duration = reply.lead if reply.duration is None else reply.duration
+        timed = reply.duration is not None or 0 < reply.lead < DAY
+        start = reply.at - duration if timed else reply.at
+        run = self.state.run
+        is_retry = run is not None and self._retries(run, start)
+        if run is None or not (is_retry or self._goes_on(run, start)):
+            run = self._begin_run(reply.key, start)
+        self._end_turn(run)
+
+        spend = self._priced(reply)
+        run.turn = Turn(reply, start, Tally(spend, turns=1))
+        run.tally.spend += spend
+        run.tally.turns += 1
+        run.prompted, run.end = False, max(run.end, reply.at)
+        if not reply.phantom:
+            parent = turn_id(reply.key)
+            step = CallStep(
+                run.trace, reply.key, parent, start, reply.at, not timed, reply, is_retry
+            )
+            self._steps.append(step)
+        if (reply.tool_calls or reply.stop == "toolUse") and not reply.failed:
+            run.phase = "working"
+        else:
+            run.phase = "answered"
+            self._end_turn(run)
+
+    def _retries(self, run: Run, start: int) -> bool:
+        if run.prompted or run.turn is None:
+            return False
+        if run.phase == "retrying":
+            return start - run.end <= IDLE
+        return run.turn.reply.stop == "error" and start - run.end <= BACKOFF
+
+    def _goes_on(self, run: Run, start: int) -> bool:
+        # An extension may add to a run that has been answered, or start one with no prompt.
+        return start - run.end <= (GRACE if run.phase == "answered" else IDLE)
+
+    def _tool(self, tool: Tool) -> None:
+        run = self.state.run or self._begin_run(tool.key, tool.at - (tool.duration or 0))
+        run.tally.tool_calls += 1
+        # A run that was reported as idle does not reopen: the next reply starts another.
+        if not (run.reported and tool.at - run.end > IDLE):
+            run.end = max(run.end, tool.at)
+        turn = run.turn
+        if turn is None:
+            self._report_tools(run.trace, run_id(run.trace.key), [tool], run.trace.start, False)
+            return
+        turn.tools.append(tool)
+        turn.tally.tool_calls += 1
+        if turn.reported or turn.tally.tool_calls == turn.reply.tool_calls:
+            self._end_turn(run)
+
+    def _side_call(self, call: Call) -> None:
+        run, state = self.state.run, self.state
+        anchor = state.anchors.get(call.via)
+        if run and not (call.derived or call.at - run.end <= AFTERMATH or call.via):
+            run = None
+        if (
+            call.derived
+            and not anchor
+            and run
+            and not run.trace.start <= call.at <= run.end + GRACE
+        ):
+            run = None
+        start, end = call.at - (call.duration or 0), call.at
+        if not (call.via or call.source) and call.kind in (COMPACTION, "branch_summary"):
+            # Only its end is stored. Unless the session was idle, it began at the last entry.
+            start = state.last_at if 0 <= call.at - state.last_at <= AFTERMATH else call.at
+
+        if anchor:
+            trace, parent = anchor.trace, call.via
+        elif run:
+            trace, parent = run.trace, (not call.derived and call.via) or run_id(run.trace.key)
+        else:
+            trace, parent = Trace(call.key, start), 0
+        reason = self._compaction_reason(call, run) if call.kind == COMPACTION else ""
+        self._steps.append(CallStep(trace, call.key, parent, start, end, True, call, reason=reason))
+        if run and run.trace == trace:
+            run.tally.spend += self._priced(call)
+            if run.phase != "answered" and not call.derived:
+                run.end = max(run.end, call.at)
+
+    def _compaction_reason(self, call: Call, run: Run | None) -> str:
+        if run and run.phase == "retrying":
+            return "overflow"
+        window = self._window_of(call.provider, call.model)
+        is_full = window is not None and call.tokens_before > window - RESERVE_TOKENS
+        # A manual compaction aborts the run first, so one in the middle of a run is automatic.
+        return "threshold" if is_full or (run and run.phase == "working") else "manual"
+
+    def _anchor(self, report: Report) -> None:
+        anchors, run = self.state.anchors, self.state.run
+        if report.via and run and report.at == self.state.last_at:
+            anchors.setdefault(report.via, Anchor(run.trace, report.at))
+            if len(anchors) > REMEMBERED_ANCHORS:
+                del anchors[next(iter(anchors))]
+
+    def _priced(self, call: Call) -> Spend:
+        cost = call.cost or price(call, self._card_for)[1]
+        return Spend(call.input, call.output, call.cache_read, call.cache_write, cost)
+
+    def _begin_run(self, key: int, start: int) -> Run:
+        self._end_run()
+        self.state.traces = [*self.state.traces[1 - REMEMBERED_TRACES :], key]
+        self.state.run = Run(Trace(key, start), start)
+        return self.state.run
+
+    def _end_turn(self, run: Run) -> None:
+        turn = run.turn
+        if turn is None or (turn.reported and not turn.tools):
+            return
+        reply, tools, turn.tools = turn.reply, turn.tools, []
+        self._report_tools(
+            run.trace, turn_id(reply.key), tools, reply.at, reply.duration is not None
+        )
+        if not turn.reported:
+            turn.reported = True
+            end = max(reply.at, tools[-1].at) if tools else reply.at
+            ids = turn_id(reply.key), run_id(run.trace.key)
+            estimated = reply.duration is None and turn.start == reply.at
+            self._steps.append(
+                TurnStep(run.trace, *ids, turn.start, end, estimated, reply, turn.tally)
+            )
+
+    def _report_tools(
+        self, trace: Trace, parent: int, tools: list[Tool], called: int, has_durations: bool
+    ) -> None:
+        for tool, timing in zip(tools, tool_times(tools, called, has_durations), strict=True):
+            start, end, estimated, ran = timing
+            self._steps.append(ToolStep(trace, tool.key, parent, start, end, estimated, tool, ran))
+
+    def _end_run(self) -> None:
+        run = self.state.run
+        if run is None:
+            return
+        self._end_turn(run)
+        if run.reported:
+            return
+        run.reported = True
+        reply = run.turn.reply if run.turn else Call(0, 0, 0)
+        outcome: Outcome = "completed" if run.phase == "answered" else "unfinished"
+        if reply.failed and not run.prompted:
+            outcome = "error" if reply.stop == "error" else "aborted"
+        self._steps.append(
+            RunStep(
+                run.trace,
+                run_id(run.trace.key),
+                0,
+                run.trace.start,
+                run.end,
+                outcome == "unfinished",
+                reply.provider,
+                reply.model,
+                Tally(run.tally.spend, run.tally.turns, run.tally.tool_calls),
+                outcome,
+                reply.error if outcome in ("error", "aborted") else "",
+            )
+        )
+
+
+def replay(facts: Iterable[Fact], card_for: CardLookup, window_of: WindowLookup) -> list[Step]:
+    """All the steps of a session."""
+    timeline = Timeline(State(), card_for, window_of)
+    return timeline.feed(facts) + timeline.flush()

@@ -1,0 +1,41 @@
+"""When each tool of a turn ran. Pi stores only its result's time and its duration."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from otel_pi.accounting.facts import Tool
+
+# The results of a parallel batch are all recorded within this many milliseconds.
+BATCH_SPREAD = 20
+ROUNDING = 2
+
+
+class Timing(NamedTuple):
+    start: int
+    end: int
+    estimated: bool
+    ran: bool = True
+
+
+def tool_times(tools: Sequence[Tool], called: int, has_durations: bool) -> Iterator[Timing]:
+    """`called` is when the reply that asked for them ended."""
+    timed = [(tool.at, tool.duration) for tool in tools if tool.duration is not None]
+    shared_start = None
+    if timed and not _in_turn(timed):
+        # A hook, such as a permission prompt, may have held the batch back after the call.
+        shared_start = max(called, timed[0][0] - max(duration for _, duration in timed))
+    for tool in tools:
+        if tool.duration is not None:
+            start = shared_start or max(called, tool.at - tool.duration)
+            yield Timing(start, start + tool.duration, estimated=False)
+        elif tool.failed and (timed or has_durations):
+            yield Timing(tool.at, tool.at, estimated=True, ran=False)
+        else:
+            yield Timing(min(called, tool.at), tool.at, estimated=True)
+
+
+def _in_turn(timed: Sequence[tuple[int, int]]) -> bool:
+    return timed[-1][0] - timed[0][0] > BATCH_SPREAD and all(
+        at - duration >= before - ROUNDING for (before, _), (at, duration) in pairwise(timed)
+    )

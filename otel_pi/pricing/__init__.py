@@ -1,0 +1,1 @@
+"""Find a price for a model whose calls carry none."""

@@ -1,0 +1,93 @@
+"""Prices from the public list that the genai-prices package bundles."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime, time
+from typing import Any
+
+from genai_prices import types
+from genai_prices.data_snapshot import get_snapshot
+
+from otel_pi import clock
+from otel_pi.accounting.prices import Period, RateCard, Rates
+from otel_pi.pricing.vendors import PUBLIC_IDS
+
+SOURCE = "public list"
+
+# Dates and release tags, which name the same model at the same price.
+_RELEASE = re.compile(
+    r"([-@](latest|preview|v\d+(:\d+)?|\d{8}|\d{4}-\d\d-\d\d|\d\d-\d\d|\d{3,4}))+$"
+)
+
+
+def public_card(provider: str, model: str) -> RateCard | None:
+    providers = get_snapshot().providers
+    listed = next((p for p in providers if p.id == PUBLIC_IDS.get(provider)), None)
+    found = listed.find_model(model, all_providers=providers) if listed else None
+    if listed is None or found is None or not _is_same_model(model, found):
+        return None
+    prices = (
+        found.prices
+        if isinstance(found.prices, list)
+        else [types.ConditionalPrice(prices=found.prices)]
+    )
+    periods = tuple(period for price in prices if (period := _period(price)))
+    return RateCard(SOURCE, f"{listed.id}/{found.id}", periods) if periods else None
+
+
+def _is_same_model(model: str, found: types.ModelInfo) -> bool:
+    """The list matches by prefix too, which would price `claude-sonnet-4-5-my-finetune`."""
+    if not found.is_match(f"{model.lower()}-something-else"):
+        return True
+    return any(_plain(model).endswith(_plain(name)) for name in (found.id, *_names(found.match)))
+
+
+def _plain(model: str) -> str:
+    return _RELEASE.sub("", model.lower()).replace(".", "-").rstrip("-")
+
+
+def _names(clause: Any) -> Iterator[str]:
+    for field, value in vars(clause).items():
+        if isinstance(value, list):
+            yield from (name for inner in value for name in _names(inner))
+        elif field != "regex":
+            yield value
+
+
+def _period(price: types.ConditionalPrice) -> Period | None:
+    rates = vars(price.prices)
+    if rates.get("input_mtok") is None or rates.get("output_mtok") is None:
+        return None
+    tiered = [rate for rate in rates.values() if isinstance(rate, types.TieredPrices)]
+    starts = sorted({0, *(tier.start for rate in tiered for tier in rate.tiers)})
+    tiers = tuple(_rates(rates, start) for start in starts)
+    match price.constraint:
+        case types.StartDateConstraint(start_date=day):
+            return Period(tiers, since=clock.millis(datetime.combine(day, time(), UTC)))
+        case types.TimeOfDateConstraint(start_time=start, end_time=end):
+            return Period(tiers, hours=(_utc_millis(start), _utc_millis(end)))
+    return Period(tiers)
+
+
+def _rates(rates: dict[str, Any], above: int) -> Rates:
+    def rate(name: str, default: float) -> float:
+        value = rates.get(f"{name}_mtok")
+        if isinstance(value, types.TieredPrices):
+            value = next((t.price for t in reversed(value.tiers) if t.start <= above), value.base)
+        return default if value is None else float(value)
+
+    plain = rate("input", 0)
+    write = rate("cache_write", plain)
+    return Rates(
+        plain,
+        rate("output", 0),
+        rate("cache_read", plain),
+        write,
+        rate("cache_write_1h", write),
+        above,
+    )
+
+
+def _utc_millis(moment: time) -> int:
+    epoch = datetime.fromtimestamp(0, UTC).date()
+    return clock.millis(datetime.combine(epoch, moment, moment.tzinfo or UTC)) % clock.DAY

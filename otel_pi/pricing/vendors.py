@@ -1,0 +1,65 @@
+"""Work out whose price list a model is on. A missing price is better than a wrong one."""
+
+import re
+
+# Pi's provider ids, and the vendor prefixes that proxies use, as the public list names them.
+PUBLIC_IDS = {
+    "amazon-bedrock": "aws",
+    "anthropic": "anthropic",
+    "azure": "azure",
+    "azure-openai-responses": "azure",
+    "baseten": "baseten",
+    "bedrock": "aws",
+    "cerebras": "cerebras",
+    "cloudflare-workers-ai": "cloudflare",
+    "cohere": "cohere",
+    "deepseek": "deepseek",
+    "fireworks": "fireworks",
+    "gemini": "google",
+    "github-copilot": "github-copilot",
+    "google": "google",
+    "google-vertex": "google",
+    "groq": "groq",
+    "minimax": "minimax",
+    "mistral": "mistral",
+    "mistralai": "mistral",
+    "moonshotai": "moonshotai",
+    "openai": "openai",
+    "openai-codex": "openai",
+    "openrouter": "openrouter",
+    "perplexity": "perplexity",
+    "together": "together",
+    "vertex_ai": "google",
+    "x-ai": "x-ai",
+    "xai": "x-ai",
+    "z-ai": "zai",
+    "zai": "zai",
+}
+# Closed models, which cost their maker's price whoever passes them on.
+FAMILIES = {
+    r"claude-": "anthropic",
+    r"gpt-\d|o\d($|-)|codex-|chatgpt-": "openai",
+    r"gemini-": "google",
+    r"grok-": "xai",
+}
+LOCAL_PROVIDER = (
+    r"ollama|lm[-_ ]?studio|llama[-_.]?(cpp|server|file|swap)|vllm|mlx|^local(ai|host)?$"
+)
+OPEN_WEIGHTS = r"gpt-oss|gemma|llama|qwen|phi-?\d|distill|gguf|[-:]\d+(\.\d+)?b\b|deepseek-(r1|v3)"
+
+
+def is_local(provider: str) -> bool:
+    return bool(re.search(LOCAL_PROVIDER, provider, re.IGNORECASE))
+
+
+def behind_proxy(provider: str, model: str) -> tuple[str, str] | None:
+    """The vendor and model that an unknown provider passes on, if that is beyond doubt."""
+    if is_local(provider) or re.search(OPEN_WEIGHTS, model, re.IGNORECASE):
+        return None
+    vendor, _, rest = model.lower().partition("/")
+    if rest and vendor in PUBLIC_IDS:
+        return vendor, rest
+    if rest and is_local(vendor):
+        return None
+    bare = model.lower().rpartition("/")[2]
+    return next(((maker, bare) for start, maker in FAMILIES.items() if re.match(start, bare)), None)
