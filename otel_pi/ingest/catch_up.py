@@ -1,0 +1,217 @@
+"""Bring the ledger up to date with the files."""
+
+import logging
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from otel_pi import clock
+from otel_pi.accounting.delegation.dispatch import side_reports
+from otel_pi.accounting.facts import identity
+from otel_pi.ingest import discover
+from otel_pi.ingest.read import Job, Reading, decode_cursor
+from otel_pi.ingest.workers import read_all, weight
+from otel_pi.ledger import files, rates, sessions
+from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.packing import make_parcel
+from otel_pi.ledger.reports import Lead
+from otel_pi.ledger.settle import settle
+from otel_pi.ledger.store import store
+from otel_pi.pricing.book import PriceBook
+from otel_pi.sessions.blocks import read_small
+from otel_pi.sessions.roots import Root
+from otel_pi.sessions.scan import SUFFIX, Found, Scan
+from otel_pi.settings import Settings
+
+log = logging.getLogger(__name__)
+
+LOGGED_FLAWS_PER_READ = 20
+# Between full scans, only what was named this recently is looked for.
+RECENT_LEADS = clock.DAY
+PARTLY_READ = 0
+
+# Told how much work is done, and how much there is in all.
+Progress = Callable[[int, int], None]
+
+
+class Ingest:
+    """Reads into one ledger. Others may do so at the same time: what is read twice counts once."""
+
+    def __init__(self, ledger: Ledger, settings: Settings, only: Sequence[Root] = ()) -> None:
+        self.ledger = ledger
+        self.roots: list[Root] = []
+        self.files: dict[str, Found] = {}
+        self.unreadable: dict[str, str] = {}
+        self._only = list(only)
+        self._learned_of_more = False
+        self._failed: set[str] = set()
+        with ledger.reading():
+            self._stamps = files.stamps(ledger)
+        self.use(settings)
+
+    def use(self, settings: Settings) -> None:
+        self.settings = settings
+        self.prices = PriceBook(settings)
+        self._price_edition = 0
+        self._card_for = rates.lookup(self.ledger, self.prices.card)
+        # Other globs may let a file in that was kept out, so they make every file look changed.
+        self._salt = identity(*settings.exclude) if settings.exclude else 0
+
+    def places_searched(self) -> str:
+        return ", ".join(root.path for root in self.roots if root.reason != discover.SPOOL_REASON)
+
+    def catch_up(
+        self, hints: Collection[str] | None = None, progress: Progress | None = None
+    ) -> None:
+        """Read all that is new, or only what is new at the hinted paths."""
+        for jobs in self.rounds(hints):
+            self.run(jobs, progress)
+
+    def run(self, jobs: Sequence[Job], progress: Progress | None = None) -> None:
+        done, work = 0, sum(map(weight, jobs))
+        for readings in read_all(jobs):
+            self.commit(readings)
+            done += sum(weight(reading.job) for reading in readings)
+            if progress:
+                progress(done, work)
+
+    def rounds(self, hints: Collection[str] | None = None) -> Iterator[list[Job]]:
+        """Lists of jobs, each to be read and committed before the next, which it may lead to."""
+        scan, full = Scan(), hints is None
+        leads_since = 0 if full else clock.now() - RECENT_LEADS
+        side_files: list[tuple[Lead, str]] = []
+        self._failed.clear()
+        if full:
+            self._reprice()
+        for path in hints or ():
+            self._add_hint(scan, path)
+        look_further = full
+        while True:
+            if look_further:
+                known = set() if full else set(self.roots)
+                self.roots = self._only or discover.roots_of(self.ledger, self.settings)
+                for root in self.roots:
+                    if root not in known:
+                        scan.add(root.path, root.agent)
+                side_files = discover.widen(
+                    scan, self.ledger, self.settings, self.roots, leads_since
+                )
+            self._learned_of_more = False
+            if not (jobs := self._plan(scan)):
+                break
+            yield jobs
+            look_further = self._learned_of_more
+        for lead, path in side_files:
+            self._read_side_file(scan, lead, path)
+        settle(self.ledger, self._card_for)
+        self._remember(scan, full)
+
+    def _add_hint(self, scan: Scan, path: str) -> None:
+        if known := self.files.get(path):
+            scan.add(path, known.agent)
+        elif path.endswith(SUFFIX) or os.path.isdir(path):
+            for root in self.roots:
+                if (path + os.sep).startswith(os.path.join(root.path, "")):
+                    scan.add(path, root.agent)
+
+    def _plan(self, scan: Scan) -> list[Job]:
+        changed = [
+            path
+            for path, found in scan.files.items()
+            if self._stamps.get(path) != found.stamp ^ self._salt and path not in self._failed
+        ]
+        # Pi's file names start with their time, so this reads most originals before their copies.
+        changed.sort(key=os.path.basename)
+        with self.ledger.reading():
+            return [job for path in changed if (job := self._job(scan, path))]
+
+    def _job(self, scan: Scan, path: str) -> Job | None:
+        found, known = scan.files[path], files.known(self.ledger, path)
+        if known is None:
+            return Job(path, found, None, self.settings.exclude, found.size)
+        # Another process may have read further since the scan, which would look like truncation.
+        del scan.files[path]
+        scan.add(path, found.agent, depth=0)
+        if path not in scan.files:
+            return None
+        found = scan.files[path]
+        self._stamps[path] = known.stamp
+        if known.stamp == found.stamp ^ self._salt:
+            return None
+        grown = found.size - (decode_cursor(known.cursor).position.offset if known.cursor else 0)
+        return Job(
+            path, found, known.cursor, self.settings.exclude, grown if grown > 0 else found.size
+        )
+
+    def commit(self, readings: Sequence[Reading]) -> None:
+        """Store facts together with the offsets that they were read up to."""
+        ledger, stamps, flaws, relink = self.ledger, {}, [], False
+        with ledger.writing():
+            for reading in readings:
+                path, found = reading.job.path, reading.job.found
+                if reading.error:
+                    self._failed.add(path)
+                    self._note_unreadable(path, reading.error)
+                    continue
+                if reading.session:
+                    session: int | None = sessions.describe(ledger, reading.session)
+                else:
+                    session = files.session_at(ledger, path)
+                if session and reading.parcel:
+                    store(ledger, session, reading.parcel, found.modified, self._card_for)
+                    self._learned_of_more |= reading.parcel.has_reports
+                stamps[path] = found.stamp ^ self._salt if reading.finished else PARTLY_READ
+                relink |= files.save(ledger, path, session, stamps[path], reading.cursor)
+                if reading.flaws:
+                    flaws.append((path, files.note_flaws(ledger, path, reading.flaws)))
+            if relink:
+                ledger.set("relink", 1)
+        self._learned_of_more |= relink
+        self._stamps |= stamps
+        for path, new in flaws:
+            for flaw in new[:LOGGED_FLAWS_PER_READ]:
+                log.warning("%s, byte %d: %s", path, flaw.offset, flaw.detail)
+            if len(new) > LOGGED_FLAWS_PER_READ:
+                log.warning("%s: %d more bad lines", path, len(new) - LOGGED_FLAWS_PER_READ)
+
+    def _read_side_file(self, scan: Scan, lead: Lead, path: str) -> None:
+        side = Scan()
+        side.add(path, lead.agent, depth=0)
+        scan.unreadable |= side.unreadable
+        for real, found in side.files.items():
+            if self._stamps.get(real) == found.stamp:
+                continue
+            try:
+                facts = side_reports(lead.report, real, read_small(real))
+            except OSError as error:
+                scan.unreadable[real] = error.strerror or str(error)
+                continue
+            with self.ledger.writing():
+                if facts:
+                    parcel = make_parcel(facts)
+                    store(self.ledger, lead.session, parcel, found.modified, self._card_for)
+                files.save(self.ledger, real, None, found.stamp, None)
+            self._stamps[real] = found.stamp
+
+    def _reprice(self) -> None:
+        edition = self.prices.refresh()
+        # Only a change that this process sees counts, lest two with different views take turns.
+        if edition != self._price_edition and edition != self.ledger.get("price_edition"):
+            with self.ledger.writing():
+                rates.reprice(self.ledger, self.prices.card)
+                self.ledger.set("price_edition", edition)
+        self._price_edition = edition
+
+    def _remember(self, scan: Scan, full: bool) -> None:
+        for path, cause in scan.unreadable.items():
+            self._note_unreadable(path, cause)
+        if full:
+            self.files = scan.files
+            current = self._failed | scan.unreadable.keys()
+            self.unreadable = {p: cause for p, cause in self.unreadable.items() if p in current}
+        else:
+            self.files |= scan.files
+
+    def _note_unreadable(self, path: str, cause: str) -> None:
+        if path not in self.unreadable and os.path.lexists(os.path.dirname(path)):
+            log.error("cannot read %s: %s", path, cause)
+            self.unreadable[path] = cause

@@ -1,0 +1,66 @@
+"""Decide where to look: the roots, and whatever known sessions name outside them."""
+
+import glob
+import os
+from collections.abc import Iterator, Sequence
+
+from otel_pi.accounting.delegation.dispatch import all_sources
+from otel_pi.accounting.delegation.source import Places
+from otel_pi.accounting.delegation.sources.prime import ARTIFACTS
+from otel_pi.ledger import files, reports, sessions
+from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.reports import Lead
+from otel_pi.sessions.roots import DEFAULT_AGENT, Root, find_roots
+from otel_pi.sessions.scan import Scan
+from otel_pi.settings import Settings
+
+SPOOL = "spool"
+SPOOL_REASON = "numbers from runs that Pi does not save"
+# A located folder may hold its file a few levels down; a folder that a session names may not.
+LOCATED_DEPTH = 8
+
+
+def roots_of(ledger: Ledger, settings: Settings) -> list[Root]:
+    with ledger.reading():
+        roots = find_roots(settings.roots, sessions.working_folders(ledger))
+    spool = os.path.realpath(os.path.join(os.path.dirname(ledger.path), SPOOL))
+    return [*roots, Root(spool, DEFAULT_AGENT, SPOOL_REASON)]
+
+
+def widen(
+    scan: Scan, ledger: Ledger, settings: Settings, roots: Sequence[Root], since: int
+) -> list[tuple[Lead, str]]:
+    """Add the sessions named from `since` on, and return the side files that are no sessions."""
+    with ledger.reading():
+        leads = reports.leads(ledger, since)
+        for path, agent in files.adopted(ledger):
+            scan.add(path, agent, depth=0)
+        for root in roots:
+            artifacts = os.path.join(os.path.dirname(root.path), ARTIFACTS)
+            for folder in glob.glob(os.path.join(glob.escape(artifacts), "*")):
+                if sessions.with_id(ledger, os.path.basename(folder)):
+                    scan.add(folder, root.agent)
+    side_files = []
+    places = Places(os.path.expanduser("~"), list(_temp_folders(settings)))
+    for lead in leads:
+        source, follow = all_sources()[lead.report.source], lead.report.follow
+        if source.locate is None:
+            if os.path.isabs(follow):
+                scan.add(follow, lead.agent, depth=1)
+            continue
+        for path in (p for pattern in source.locate(follow, places) for p in _matches(pattern)):
+            if source.read_side:
+                side_files.append((lead, path))
+            else:
+                scan.add(path, lead.agent, LOCATED_DEPTH)
+    return side_files
+
+
+def _matches(pattern: str) -> list[str]:
+    return [] if "\0" in pattern else glob.glob(pattern)
+
+
+def _temp_folders(settings: Settings) -> Iterator[str]:
+    yield from map(os.path.expanduser, settings.temp_folders)
+    # The order in which Node's `os.tmpdir()` looks.
+    yield next(filter(None, map(os.environ.get, ("TMPDIR", "TMP", "TEMP"))), "/tmp")

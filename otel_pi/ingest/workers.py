@@ -1,0 +1,95 @@
+"""Run read jobs: in this process when they are few, on several cores when they are many."""
+
+import gc
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+from otel_pi import limits
+from otel_pi.ingest.read import JOB_BYTES, Job, Reading, read_job
+from otel_pi.sessions.blocks import read_with
+
+# Below this, starting workers takes longer than they save.
+PARALLEL_BYTES = 24 * limits.MIB
+# The one writer cannot keep up with more, and each takes about 25 MB.
+MOST_WORKERS = 4
+BATCH_BYTES = 8 * limits.MIB
+# Opening and storing a file costs about as much as decoding this many bytes.
+FILE_OVERHEAD_BYTES = 32 * 1024
+
+
+def weight(job: Job) -> int:
+    return min(job.unread, JOB_BYTES) + FILE_OVERHEAD_BYTES
+
+
+def failed(job: Job, error: OSError) -> Reading:
+    return Reading(job, [], error=error.strerror or str(error))
+
+
+def read_batch(jobs: Sequence[Job]) -> list[Reading]:
+    readings = []
+    for job in jobs:
+        try:
+            readings.append(read_with(job.path, read_job(job)))
+        except OSError as error:
+            readings.append(failed(job, error))
+    return readings
+
+
+def read_all(jobs: Sequence[Job]) -> Iterator[list[Reading]]:
+    """Batches of readings, in the order of the jobs."""
+    batches = list(_batches(jobs))
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    workers = min(cores, MOST_WORKERS, len(batches))
+    if workers < 2 or sum(map(weight, jobs)) < PARALLEL_BYTES:
+        yield from map(read_batch, batches)
+        return
+
+    import multiprocessing
+    from concurrent.futures import Future, ProcessPoolExecutor
+
+    # Forking saves each worker its imports, but is safe only on Linux and with no other thread.
+    can_fork = sys.platform == "linux" and threading.active_count() == 1
+    context = multiprocessing.get_context("fork" if can_fork else "spawn")
+    pool = ProcessPoolExecutor(workers, context, initializer=_start_worker)
+    try:
+        pending: deque[Future[list[Reading]]] = deque()
+        for batch in batches:
+            pending.append(pool.submit(read_batch, batch))
+            if len(pending) > 3 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _batches(jobs: Sequence[Job]) -> Iterator[list[Job]]:
+    batch: list[Job] = []
+    size = 0
+    for job in jobs:
+        batch.append(job)
+        size += weight(job)
+        if size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _start_worker() -> None:
+    import multiprocessing
+    import signal
+
+    # Ctrl-C reaches the whole process group; the parent decides what happens.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.freeze()
+
+    def leave_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=leave_with_parent, daemon=True).start()

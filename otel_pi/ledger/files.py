@@ -1,0 +1,67 @@
+"""Which files have been read, and how far."""
+
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from otel_pi.ledger.database import Ledger
+from otel_pi.sessions.decode import Flaw
+
+
+class KnownFile(NamedTuple):
+    stamp: int
+    cursor: bytes | None
+
+
+def stamps(ledger: Ledger) -> dict[str, int]:
+    return {os.fsdecode(p): stamp for p, stamp in ledger.execute("SELECT path, stamp FROM files")}
+
+
+def known(ledger: Ledger, path: str) -> KnownFile | None:
+    query = "SELECT stamp, cursor FROM files WHERE path = ?"
+    row = ledger.execute(query, (os.fsencode(path),)).fetchone()
+    return KnownFile(*row) if row else None
+
+
+def save(ledger: Ledger, path: str, session: int | None, stamp: int, cursor: bytes | None) -> bool:
+    """Record a read, and say whether the path now stands for another session than before."""
+    encoded = os.fsencode(path)
+    before = ledger.one("SELECT session FROM files WHERE path = ?", encoded)
+    ledger.execute(
+        "INSERT INTO files (path, session, stamp, cursor) VALUES (?1, ?2, ?3, ?4)"
+        " ON CONFLICT DO UPDATE SET session = ?2, stamp = ?3, cursor = ?4",
+        (encoded, session, stamp, cursor),
+    )
+    return bool(before != session)
+
+
+def note_flaws(ledger: Ledger, path: str, flaws: Iterable[Flaw]) -> list[Flaw]:
+    """Count skipped lines, and return those that were not counted before."""
+    insert = "INSERT OR IGNORE INTO skips SELECT number, ?, ? FROM files WHERE path = ?"
+    return [
+        flaw
+        for flaw in flaws
+        if ledger.execute(insert, (flaw.offset, flaw.reason, os.fsencode(path))).rowcount
+    ]
+
+
+def skipped_lines(ledger: Ledger) -> dict[str, int]:
+    return dict(ledger.execute("SELECT reason, count(*) FROM skips GROUP BY reason"))
+
+
+def paths_of(ledger: Ledger, session: int) -> list[str]:
+    query = "SELECT path FROM files WHERE session = ? ORDER BY number"
+    return [os.fsdecode(path) for path in ledger.column(query, session)]
+
+
+def session_at(ledger: Ledger, path: str) -> int | None:
+    session: int | None = ledger.one("SELECT session FROM files WHERE path = ?", os.fsencode(path))
+    return session
+
+
+def adopt(ledger: Ledger, path: str, agent: str) -> None:
+    ledger.execute("INSERT OR IGNORE INTO adopted VALUES (?, ?)", (os.fsencode(path), agent))
+
+
+def adopted(ledger: Ledger) -> list[tuple[str, str]]:
+    return [(os.fsdecode(path), agent) for path, agent in ledger.execute("SELECT * FROM adopted")]

@@ -1,0 +1,71 @@
+"""Prepare facts for storage. Workers do this, so that the one writer has little left to do."""
+
+import struct
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import lz4.block
+import msgspec
+from msgspec import Struct
+
+from otel_pi.accounting.facts import Fact, Report
+from otel_pi.accounting.rollup import Rollup, roll_up
+from otel_pi.clock import HOUR
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(list[Fact]).decode
+
+
+class Parcel(Struct, gc=False):
+    """Facts of one session, none of them twice."""
+
+    facts: bytes
+    size: int
+    first_at: int
+    last_at: int
+    keys_by_hour: dict[int, bytes]
+    # None if some call needs a price, which only the ledger has.
+    rollup: Rollup | None
+    has_reports: bool
+
+
+def pack_facts(facts: Sequence[Fact]) -> bytes:
+    packed: bytes = lz4.block.compress(_encode(facts))
+    return packed
+
+
+def unpack_facts(packed: bytes) -> list[Fact]:
+    return _decode(lz4.block.decompress(packed))
+
+
+def pack_keys(keys: Collection[int]) -> bytes:
+    return struct.pack(f"<{len(keys)}q", *keys)
+
+
+def unpack_keys(packed: bytes) -> tuple[int, ...]:
+    return struct.unpack(f"<{len(packed) // 8}q", packed)
+
+
+def hour_of(fact: Fact) -> int:
+    return (fact.at - fact.lead) // HOUR
+
+
+def make_parcel(facts: Sequence[Fact]) -> Parcel:
+    hours: dict[int, set[int]] = defaultdict(set)
+    for fact in facts:
+        hours[(fact.at - fact.lead) // HOUR].add(fact.key)
+    if sum(map(len, hours.values())) < len(facts):
+        first: dict[int, Fact] = {}
+        facts = [fact for fact in facts if first.setdefault(fact.key, fact) is fact]
+    unpriced: list[tuple[str, str]] = []
+    rollup = roll_up(facts, lambda provider, model: unpriced.append((provider, model)))
+    times = [fact.at for fact in facts]
+    return Parcel(
+        pack_facts(facts),
+        len(facts),
+        min(times),
+        max(times),
+        {hour: pack_keys(keys) for hour, keys in hours.items()},
+        None if unpriced else rollup,
+        Report in map(type, facts),
+    )

@@ -1,0 +1,60 @@
+"""The index by which a copy of a fact is recognised, in whichever file it turns up."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.packing import pack_keys, unpack_keys
+
+# Files are read roughly in time order, so a few recent hours answer nearly every question.
+CACHED_HOURS = 48
+
+
+class _Hour:
+    def __init__(self, rows: dict[int, bytes]) -> None:
+        self.by_session = rows
+        self.keys = set(unpack_keys(b"".join(rows.values())))
+
+
+def _hour(ledger: Ledger, hour: int) -> _Hour:
+    cache: dict[int, _Hour] = ledger.caches.setdefault("seen", {})
+    found = cache.pop(hour, None)
+    if found is None:
+        found = _Hour(
+            dict(ledger.execute("SELECT session, keys FROM seen WHERE hour = ?", (hour,)))
+        )
+        if len(cache) >= CACHED_HOURS:
+            del cache[next(iter(cache))]
+    cache[hour] = found
+    return found
+
+
+def record(ledger: Ledger, session: int, keys_by_hour: Mapping[int, bytes]) -> dict[int, set[int]]:
+    """Note new keys as the session's, and return the others by the session that has them."""
+    owners: dict[int, set[int]] = defaultdict(set)
+    for number, packed in keys_by_hour.items():
+        hour, keys = _hour(ledger, number), unpack_keys(packed)
+        if repeated := hour.keys.intersection(keys):
+            for owner, owned in hour.by_session.items():
+                if shared := repeated.intersection(unpack_keys(owned)):
+                    owners[owner] |= shared
+            packed = pack_keys([key for key in keys if key not in repeated])
+        if packed:
+            hour.keys.update(keys)
+            _save(ledger, number, session, hour.by_session.get(session, b"") + packed)
+    return owners
+
+
+def transfer(ledger: Ledger, hour: int, keys: set[int], giver: int, taker: int) -> None:
+    rows = _hour(ledger, hour).by_session
+    _save(ledger, hour, giver, pack_keys(set(unpack_keys(rows[giver])) - keys))
+    _save(ledger, hour, taker, rows.get(taker, b"") + pack_keys(keys))
+
+
+def _save(ledger: Ledger, hour: int, session: int, keys: bytes) -> None:
+    _hour(ledger, hour).by_session[session] = keys
+    ledger.execute(
+        "INSERT INTO seen VALUES (?, ?, ?)"
+        " ON CONFLICT (hour, session) DO UPDATE SET keys = excluded.keys",
+        (hour, session, keys),
+    )

@@ -1,0 +1,140 @@
+"""Store packed facts, and read them back in either of their two views (see `schema.sql`)."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import lz4.block
+import msgspec
+
+from otel_pi import limits
+from otel_pi.accounting.facts import Call, Fact
+from otel_pi.accounting.spend import Spend
+from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.packing import Parcel, pack_facts, pack_keys, unpack_facts, unpack_keys
+
+_decode_netted = msgspec.msgpack.Decoder(dict[int, Spend]).decode
+
+
+class Segment(NamedTuple):
+    number: int
+    session: int
+    written: int
+    facts: list[Fact]
+    derived: bool = False
+
+
+def add(
+    ledger: Ledger,
+    session: int,
+    parcel: Parcel,
+    written: int,
+    *,
+    owned: bool = True,
+    streamed: bool = True,
+    derived: bool = False,
+) -> None:
+    extent = parcel.size, parcel.first_at, parcel.last_at
+    ledger.execute(
+        "INSERT INTO segments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?)",
+        (session, owned, streamed, derived, *extent, written, parcel.facts),
+    )
+
+
+def _unpack(ledger: Ledger, packed: bytes) -> list[Fact]:
+    try:
+        return unpack_facts(packed)
+    except (lz4.block.LZ4BlockError, ValueError) as error:
+        raise ledger.damaged(str(error)) from None
+
+
+def owned(
+    ledger: Ledger, session: int, since: int = 0, until: int = limits.LATEST_MS
+) -> Iterator[Segment]:
+    """The session's segments that may hold facts from `since` up to `until`."""
+    rows = ledger.execute(
+        "SELECT number, written, derived, lost, facts FROM segments"
+        " WHERE session = ? AND owned AND last_at >= ? AND first_at < ? ORDER BY number",
+        (session, since, until),
+    )
+    for number, written, derived, lost, packed in rows:
+        facts = _unpack(ledger, packed)
+        if lost:
+            gone = set(unpack_keys(lost))
+            facts = [fact for fact in facts if fact.key not in gone]
+        yield Segment(number, session, written, facts, bool(derived))
+
+
+def owned_facts(ledger: Ledger, session: int) -> Iterator[Fact]:
+    for segment in owned(ledger, session):
+        yield from segment.facts
+
+
+def streamed(
+    ledger: Ledger, after: int, through: int, session: int | None = None
+) -> Iterator[Segment]:
+    """The stream between two segment numbers, of one session or of all."""
+    rows = ledger.execute(
+        "SELECT number, session, written, netted, facts FROM segments"
+        " WHERE number > ? AND number <= ? AND streamed"
+        f" AND {'session = ?' if session else '? IS NULL'} ORDER BY number",
+        (after, through, session),
+    )
+    for number, owner, written, netted, packed in rows:
+        facts = _unpack(ledger, packed)
+        if netted:
+            left = _decode_netted(netted)
+            facts = [
+                fact.with_spend(left[fact.key]) if fact.key in left and type(fact) is Call else fact
+                for fact in facts
+            ]
+        yield Segment(number, owner, written, facts)
+
+
+def last_number(ledger: Ledger) -> int:
+    return int(ledger.one("SELECT seq FROM sqlite_sequence WHERE name = 'segments'") or 0)
+
+
+def count_streamed(ledger: Ledger, after: int) -> int:
+    return int(ledger.one("SELECT total(size) FROM segments WHERE number > ? AND streamed", after))
+
+
+def disown(ledger: Ledger, session: int, keys: set[int]) -> set[int]:
+    """Take facts out of a session's owned view, and return the keys that it still had."""
+    taken: set[int] = set()
+    for segment in list(owned(ledger, session)):
+        if here := keys.intersection(fact.key for fact in segment.facts):
+            taken |= here
+            lost = ledger.one("SELECT lost FROM segments WHERE number = ?", segment.number) or b""
+            ledger.execute(
+                "UPDATE segments SET lost = ? WHERE number = ?",
+                (lost + pack_keys(here), segment.number),
+            )
+    return taken
+
+
+def net(ledger: Ledger, number: int, left: Mapping[int, Spend]) -> None:
+    """Lower calls in the stream, which no reader may have reached yet."""
+    before = ledger.one("SELECT netted FROM segments WHERE number = ?", number)
+    netted = msgspec.msgpack.encode((_decode_netted(before) if before else {}) | dict(left))
+    ledger.execute("UPDATE segments SET netted = ? WHERE number = ?", (netted, number))
+
+
+def take_derived(ledger: Ledger, session: int) -> list[Call]:
+    """Remove and return the session's reconciled reports."""
+    where = "FROM segments WHERE session = ? AND derived"
+    facts = [f for p in ledger.column(f"SELECT facts {where}", session) for f in _unpack(ledger, p)]
+    ledger.execute(f"DELETE {where}", (session,))
+    return [fact for fact in facts if isinstance(fact, Call)]
+
+
+def erase(ledger: Ledger, session: int, goes: Callable[[Fact], bool]) -> None:
+    """Remove facts from both views."""
+    rows = ledger.execute("SELECT number, facts FROM segments WHERE session = ?", (session,))
+    for number, packed in rows.fetchall():
+        if kept := [fact for fact in _unpack(ledger, packed) if not goes(fact)]:
+            ledger.execute(
+                "UPDATE segments SET facts = ?, size = ? WHERE number = ?",
+                (pack_facts(kept), len(kept), number),
+            )
+        else:
+            ledger.execute("DELETE FROM segments WHERE number = ?", (number,))

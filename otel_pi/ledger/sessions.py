@@ -1,0 +1,148 @@
+"""The sessions that the ledger knows."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from otel_pi.accounting.delegation.source import Marker
+from otel_pi.ledger.database import Ledger
+
+
+class Description(msgspec.Struct, gc=False):
+    """A session as one of its files describes it."""
+
+    id: str
+    cwd: str
+    agent: str
+    project: str
+    started: int
+    # When a person or the agent last did something, or None if nothing new shows that.
+    active_at: int | None
+    name: str
+    provider: str
+    model: str
+    named_parent: str
+    marker: Marker | None
+
+
+class Session(NamedTuple):
+    number: int
+    id: str
+    cwd: str
+    agent: str
+    project: str
+    started: int
+    active_at: int
+    name: str
+    provider: str
+    model: str
+    parent: int | None
+    root: int
+    source: str
+    subagent: str
+    claimant: int | None
+    via: int
+
+
+_SELECT = f"SELECT {', '.join(Session._fields)} FROM sessions"
+# A session that ended before a forgotten date stays out of sight until it is resumed.
+VISIBLE = (
+    "NOT forgotten AND active_at >= "
+    "coalesce((SELECT value FROM meta WHERE name = 'forgotten_before'), 0)"
+)
+
+
+def describe(ledger: Ledger, new: Description) -> int:
+    """Add or update a session, and return its number."""
+    marker = new.marker and msgspec.msgpack.encode(new.marker)
+    known = ledger.execute(
+        "SELECT number, started, named_parent, marker FROM sessions WHERE id = ? AND cwd = ?",
+        (new.id, new.cwd),
+    ).fetchone()
+    if known is None:
+        row = new.id, new.cwd, new.agent, new.project, new.started, new.active_at or new.started
+        inserted = ledger.execute(
+            "INSERT INTO sessions (id, cwd, agent, project, started, active_at, name, provider,"
+            " model, named_parent, marker) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (*row, new.name, new.provider, new.model, new.named_parent, marker),
+        )
+        return inserted.lastrowid or 0
+    # An export or import is the same session, but the original knows best where it came from.
+    number, started, named_parent, known_marker = known
+    if new.started < started:
+        started, named_parent = new.started, new.named_parent
+    origin = started, named_parent or new.named_parent, marker or known_marker
+    if origin != tuple(known[1:]):
+        ledger.set("relink", 1)
+    ledger.execute(
+        "UPDATE sessions SET started = ?, named_parent = ?, marker = ?, unsettled = 1,"
+        " active_at = coalesce(?, active_at), name = ?, provider = ?, model = ?"
+        " WHERE number = ? AND NOT forgotten",
+        (*origin, new.active_at, new.name, new.provider, new.model, number),
+    )
+    return int(number)
+
+
+def get(ledger: Ledger, number: int) -> Session:
+    return Session(*ledger.execute(f"{_SELECT} WHERE number = ?", (number,)).fetchone())
+
+
+def _select(ledger: Ledger, condition: str, *parameters: object) -> list[Session]:
+    query = f"{_SELECT} WHERE {VISIBLE} AND ({condition}) ORDER BY active_at DESC, number DESC"
+    return [Session(*row) for row in ledger.execute(query, parameters)]
+
+
+def latest_first(ledger: Ledger) -> list[Session]:
+    return _select(ledger, "1")
+
+
+def active(ledger: Ledger, since: int, until: int) -> list[Session]:
+    return _select(ledger, "active_at BETWEEN ? AND ?", since, until)
+
+
+def in_tree(ledger: Ledger, root: int) -> list[Session]:
+    return _select(ledger, "root = ?", root)
+
+
+def in_project(ledger: Ledger, project: str) -> list[Session]:
+    return _select(ledger, "project = ?", project)
+
+
+def started_by(ledger: Ledger, claimant: int, via: int) -> list[Session]:
+    """The children that one tool result claimed."""
+    return _select(ledger, "claimant = ? AND via = ?", claimant, via)
+
+
+def with_id(ledger: Ledger, session_id: str) -> list[Session]:
+    return _select(ledger, "id = ?", session_id)
+
+
+def matching(ledger: Ledger, text: str) -> list[Session]:
+    """By whole id, else by whole name, else by a part of either."""
+    return (
+        with_id(ledger, text)
+        or _select(ledger, "name = ?", text)
+        or _select(ledger, "instr(id, ?1) OR instr(lower(name), lower(?1))", text)
+    )
+
+
+def with_descendants(ledger: Ledger, numbers: list[int]) -> set[int]:
+    found, generation = set(numbers), numbers
+    while generation:
+        query = "SELECT number FROM sessions WHERE parent = ?"
+        generation = [c for n in generation for c in ledger.column(query, n) if c not in found]
+        found.update(generation)
+    return found
+
+
+def working_folders(ledger: Ledger) -> list[tuple[str, str]]:
+    return ledger.execute("SELECT DISTINCT agent, cwd FROM sessions WHERE cwd != ''").fetchall()
+
+
+def newer_than(ledger: Ledger, number: int) -> list[Session]:
+    """Those that the ledger learned of after the given one."""
+    return _select(ledger, "number > ?", number)
+
+
+def last_number(ledger: Ledger) -> int:
+    return int(ledger.one("SELECT max(number) FROM sessions") or 0)

@@ -1,0 +1,158 @@
+"""End a catch-up: reconcile reports with child files, and open the stream to its readers.
+
+Readers stop at the last settled segment. Until then a call can still be netted against a report
+that was streamed before the child's file turned up, so that no counter has to fall.
+"""
+
+from collections.abc import Iterable
+from functools import partial
+
+import msgspec
+
+from otel_pi.accounting.delegation.reconcile import Child, reconcile
+from otel_pi.accounting.facts import ASSISTANT, Call, identity
+from otel_pi.accounting.prices import CardLookup
+from otel_pi.accounting.rollup import roll_up
+from otel_pi.accounting.spend import NOTHING, Spend, total
+from otel_pi.ledger import reports, rollups, segments
+from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.packing import make_parcel
+
+_SPEND = (
+    "total(input), total(output), total(cache_read), total(cache_write),"
+    " total(cost * (pricing = 'reported'))"
+)
+
+
+def settled_through(ledger: Ledger) -> int:
+    return int(ledger.get("settled", 0))
+
+
+def is_settled(ledger: Ledger) -> bool:
+    with ledger.reading():
+        return not (ledger.get("relink") or ledger.one("SELECT 1 FROM sessions WHERE unsettled"))
+
+
+def settle(ledger: Ledger, card_for: CardLookup) -> None:
+    if is_settled(ledger):
+        return
+    with ledger.writing():
+        if ledger.get("relink"):
+            reports.relink(ledger)
+            ledger.set("relink", 0)
+        owners = _owners_deepest_first(ledger)
+        before = {owner: segments.take_derived(ledger, owner) for owner in owners}
+        after = {owner: _reconcile(ledger, owner, card_for) for owner in owners}
+        # Compared across owners, since a report moves when an older session turns out to hold it.
+        old = {call.key: call.spend for calls in before.values() for call in calls}
+        new = {call.key: call.spend for calls in after.values() for call in calls}
+        for owner in owners:
+            fallen = total(call.spend.beyond(new.get(call.key, NOTHING)) for call in before[owner])
+            _stream_rises(ledger, owner, after[owner], old)
+            _apply_prepaid(ledger, owner, fallen)
+        ledger.execute("UPDATE sessions SET unsettled = 0 WHERE unsettled")
+        ledger.set("settled", segments.last_number(ledger))
+
+
+def _owners_deepest_first(ledger: Ledger) -> list[int]:
+    """The sessions with reports that an unsettled session may bear on."""
+    owners = ledger.column(
+        """
+        WITH RECURSIVE above (number) AS (
+            SELECT number FROM sessions WHERE unsettled
+            UNION SELECT parent FROM above JOIN sessions USING (number) WHERE parent
+            UNION SELECT claimant FROM above JOIN sessions USING (number) WHERE claimant
+        )
+        SELECT number FROM above
+        WHERE EXISTS (SELECT 1 FROM reports WHERE owner = above.number)
+           OR EXISTS (SELECT 1 FROM segments WHERE session = above.number AND derived)
+        """
+    )
+
+    def depth(session: int | None) -> int:
+        levels = 0
+        while session := ledger.one("SELECT parent FROM sessions WHERE number = ?", session):
+            levels += 1
+        return levels
+
+    return sorted(owners, key=depth, reverse=True)
+
+
+def _children(ledger: Ledger, owner: int) -> list[tuple[int, str, str]]:
+    return ledger.execute(
+        "SELECT number, source, iif(claimant = ?1, member_of, '') FROM sessions"
+        " WHERE (parent = ?1 OR claimant = ?1) AND NOT forgotten",
+        (owner,),
+    ).fetchall()
+
+
+def _sum(ledger: Ledger, session: int, condition: str, *parameters: object) -> Spend:
+    query = f"SELECT {_SPEND} FROM spend WHERE session = ? AND {condition}"
+    plain, output, read, write, cost = ledger.execute(query, (session, *parameters)).fetchone()
+    return Spend(int(plain), int(output), int(read), int(write), cost)
+
+
+def _below(ledger: Ledger, session: int, source: str) -> Spend:
+    """All that a session delegated through one source, at any depth."""
+    spend, generation = NOTHING, [session]
+    query = "SELECT number FROM sessions WHERE parent = ? AND source = ?"
+    while generation:
+        spend += total(_sum(ledger, n, "derived AND source = ?", source) for n in generation)
+        generation = [child for n in generation for child in ledger.column(query, n, source)]
+        spend += total(_sum(ledger, child, "kind = ?", ASSISTANT) for child in generation)
+    return spend
+
+
+def _reconcile(ledger: Ledger, owner: int, card_for: CardLookup) -> list[Call]:
+    children = [
+        Child(
+            source,
+            group,
+            _sum(ledger, child, "kind = ?", ASSISTANT),
+            _sum(ledger, child, "kind = ? AND NOT failed", ASSISTANT),
+            partial(_below, ledger, child, source),
+        )
+        for child, source, group in _children(ledger, owner)
+    ]
+    calls = reconcile(reports.groups_of(ledger, owner), children, ledger.get("forgotten_before", 0))
+    ledger.execute("DELETE FROM spend WHERE session = ? AND derived", (owner,))
+    if calls:
+        segments.add(ledger, owner, make_parcel(calls), 0, streamed=False, derived=True)
+        rollups.add(ledger, owner, roll_up(calls, card_for))
+    return calls
+
+
+def _stream_rises(ledger: Ledger, owner: int, calls: Iterable[Call], old: dict[int, Spend]) -> None:
+    rises = []
+    for call in calls:
+        if rise := call.spend.beyond(old.get(call.key, NOTHING)):
+            rises.append(call.with_spend(rise))
+            rises[-1].key = identity(call.key, call.spend)
+    if rises:
+        segments.add(ledger, owner, make_parcel(rises), 0, owned=False)
+
+
+def _apply_prepaid(ledger: Ledger, owner: int, fallen: Spend) -> None:
+    """Net what the stream holds too much of against the calls that are about to join it."""
+    stored = ledger.one("SELECT prepaid FROM sessions WHERE number = ?", owner)
+    prepaid = fallen + (msgspec.msgpack.decode(stored, type=Spend) if stored else NOTHING)
+    if not prepaid:
+        return
+    family = [owner]
+    for member in family:
+        # A child that no source accounts for is covered by no report.
+        family += [c for c, source, _ in _children(ledger, member) if source and c not in family]
+    unsettled = settled_through(ledger), segments.last_number(ledger)
+    for session in family:
+        for segment in list(segments.streamed(ledger, *unsettled, session)):
+            left = {}
+            for call in segment.facts:
+                if not (prepaid and isinstance(call, Call)):
+                    continue
+                if call.derived or (call.kind == ASSISTANT and session != owner):
+                    left[call.key] = call.spend.beyond(prepaid)
+                    prepaid = prepaid.beyond(call.spend)
+            if left:
+                segments.net(ledger, segment.number, left)
+    packed = msgspec.msgpack.encode(prepaid) if prepaid else None
+    ledger.execute("UPDATE sessions SET prepaid = ? WHERE number = ?", (packed, owner))
