@@ -1,0 +1,4 @@
+from otel_pi.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+import click
+
+from otel_pi.cli.options import json_option, print_json
+
+
+@click.command()
+@click.argument("session", required=False)
+@click.option("--session", "named_session", metavar="ID", help="The same as SESSION.")
+@click.option("--project", metavar="NAME", help="Every session that this project has so far.")
+@click.option("--before", metavar="DATE", help="All usage before this day, month or time.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@json_option
+def forget(
+    session: str | None,
+    named_session: str | None,
+    project: str | None,
+    before: str | None,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    """Remove a session, a project or old usage from the totals, for good.
+
+    Session files are left alone, and are not read back in. Counters start again from what is left.
+
+    \b
+    Examples:
+      otel-pi forget 63263ef
+      otel-pi forget --before 2026-01-01
+    """
+    from otel_pi import clock
+    from otel_pi.cli.reading import caught_up
+    from otel_pi.errors import UserError
+    from otel_pi.ledger.forget import forget_before, forget_sessions
+    from otel_pi.reports import forgetting
+    from otel_pi.reports.dates import span_of
+    from otel_pi.reports.usage import figures
+    from otel_pi.text import compact, counted, dollars, printable
+
+    if sum(map(bool, (session, named_session, project, before))) != 1:
+        raise click.UsageError("name one of: a session, --project or --before")
+    cutoff = span_of(before, "--before").since if before else 0
+    if cutoff > clock.now():
+        raise UserError(f"--before {before} is in the future, and would hide spend yet to come")
+    with caught_up() as ingest:
+        ledger = ingest.ledger
+        with ledger.reading():
+            if before:
+                chosen = forgetting.select_before(ledger, cutoff, before)
+            elif project:
+                chosen = forgetting.select_project(ledger, printable(project))
+            else:
+                chosen = forgetting.select_session(ledger, session or named_session or "")
+        spend = chosen.totals.spend
+        summary = f"{dollars(spend.cost)} and {compact(spend.tokens)} tokens"
+        summary = f"{chosen.what}: {summary} in {counted(chosen.sessions, 'session')}"
+        click.echo(printable(f"To be forgotten: {summary}."), err=as_json)
+        if not yes:
+            click.confirm("This cannot be undone. Go on?", abort=True, err=True)
+        if before:
+            forget_before(ledger, cutoff)
+        else:
+            forget_sessions(ledger, chosen.numbers)
+    if as_json:
+        print_json({"forgotten": figures(chosen.totals) | {"sessions": chosen.sessions}})
+    else:
+        click.echo("Forgotten.")

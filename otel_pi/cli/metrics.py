@@ -1,0 +1,32 @@
+import click
+
+from otel_pi.cli.options import json_option, print_json, root_option
+
+
+@click.command()
+@root_option
+@json_option
+def metrics(only_roots: tuple[str, ...], as_json: bool) -> None:
+    """Print what /metrics would serve, once.
+
+    \b
+    Example:
+      otel-pi metrics | grep pi_spend_usd
+    """
+    from otel_pi.cli.reading import caught_up
+    from otel_pi.telemetry.exposition import Exposition
+    from otel_pi.telemetry.once import snapshot_once
+
+    with caught_up(only_roots) as ingest:
+        text = Exposition().render(snapshot_once(ingest))
+    if not as_json:
+        click.echo(text, nl=False)
+        return
+    from prometheus_client.parser import text_string_to_metric_families
+
+    samples = [
+        {"name": sample.name, "labels": sample.labels, "value": sample.value}
+        for family in text_string_to_metric_families(text.decode())
+        for sample in family.samples
+    ]
+    print_json({"samples": samples})

@@ -1,0 +1,34 @@
+import click
+
+from otel_pi.cli.options import json_option, print_json
+
+
+@click.command()
+@json_option
+def roots(as_json: bool) -> None:
+    """List the folders in which sessions are looked for, and why.
+
+    \b
+    Example:
+      OTEL_PI_ROOTS=~/archive otel-pi roots
+    """
+    import os
+
+    from otel_pi.cli.reading import caught_up
+    from otel_pi.ingest.discover import SPOOL_REASON
+
+    # Sessions lead to their projects' settings, which can name more roots.
+    with caught_up() as ingest:
+        found = [
+            root._asdict() | {"exists": os.path.exists(root.path)}
+            for root in ingest.roots
+            if root.reason != SPOOL_REASON or os.path.exists(root.path)
+        ]
+    if as_json:
+        print_json({"roots": found})
+        return
+    from otel_pi.text import printable
+
+    for root in found:
+        missing = "" if root["exists"] else ", not there yet"
+        click.echo(printable(f"{root['path']} ({root['agent']}; {root['reason']}{missing})"))

@@ -1,0 +1,1 @@
+"""Answers to the reading commands, as plain data, and their rendering."""

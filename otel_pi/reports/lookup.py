@@ -1,0 +1,46 @@
+"""Find the session that a user means."""
+
+import os
+
+from otel_pi import clock
+from otel_pi.errors import UserError
+from otel_pi.ledger import files, sessions
+from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.sessions import Session
+from otel_pi.text import printable
+
+LISTED_MATCHES = 10
+
+
+class AmbiguousSessionError(UserError):
+    def __init__(self, typed: str, ledger: Ledger, matches: list[Session]) -> None:
+        super().__init__(f"{typed!r} matches {len(matches)} sessions; give more of it, or a path")
+        for match in matches[:LISTED_MATCHES]:
+            when, paths = (
+                f"{clock.local(match.active_at):%Y-%m-%d %H:%M}",
+                files.paths_of(ledger, match.number),
+            )
+            self.add_note(
+                "  ".join(filter(None, (match.id, when, match.project, match.name, *paths[:1])))
+            )
+
+
+def find_session(ledger: Ledger, typed: str | None) -> Session:
+    """By path, id, name or a unique part of either; with nothing typed, the latest root."""
+    if typed is None:
+        roots = (session for session in sessions.latest_first(ledger) if session.parent is None)
+        if latest := next(roots, None):
+            return latest
+        raise UserError("no sessions were found; `otel-pi roots` shows where they are looked for")
+    number = files.session_at(ledger, os.path.realpath(os.path.expanduser(typed)))
+    if number:
+        same_id = sessions.with_id(ledger, sessions.get(ledger, number).id)
+        matches = [session for session in same_id if session.number == number]
+    else:
+        matches = sessions.matching(ledger, printable(typed)) if typed else []
+    if not matches:
+        hint = "; to read a file outside the roots, add --root" if os.path.isfile(typed) else ""
+        raise UserError(f"no session matches {typed!r}{hint}")
+    if len(matches) > 1:
+        raise AmbiguousSessionError(typed, ledger, matches)
+    return matches[0]

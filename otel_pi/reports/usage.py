@@ -1,0 +1,166 @@
+"""The usage report: totals, and rows by period, project, model, tool or session."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from otel_pi import clock
+from otel_pi.accounting.facts import DELEGATED_KINDS
+from otel_pi.ledger import files, sessions
+from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.sessions import Session
+from otel_pi.ledger.totals import (
+    ALL_TIME,
+    Activity,
+    Period,
+    Totals,
+    activity,
+    count_sessions,
+    totals_by,
+)
+from otel_pi.text import UNKNOWN
+
+Json = dict[str, Any]
+
+CALENDAR = ("day", "week", "month")
+
+
+def usd(amount: float) -> float:
+    """Far finer than any price, but without the noise of summing floats."""
+    return round(amount, 9)
+
+
+def figures(totals: Totals) -> Json:
+    return {
+        "cost_usd": usd(totals.cost),
+        "estimated_usd": usd(totals.estimated),
+        "subscription_usd": usd(totals.subscription),
+        "delegated_usd": usd(totals.delegated),
+        "tokens": totals.spend.by_type(),
+        "reasoning_tokens": totals.reasoning,
+        "turns": totals.turns,
+        "compactions": totals.compactions,
+        "unpriced_calls": totals.unpriced_calls,
+        "incomplete_calls": totals.incomplete_calls,
+        "lower_bound": totals.lower_bound,
+    }
+
+
+def usage_report(
+    ledger: Ledger, by: str, period: Period, subscriptions: Sequence[str], tree: bool = False
+) -> Json:
+    with ledger.reading():
+        grouped = totals_by(ledger, ["root" if by == "session" else by], period, subscriptions)
+        groups = {key: totals for (key,), totals in grouped.items()}
+        used = activity(ledger, period)
+        if by == "session":
+            rows = _session_rows(ledger, groups, period, subscriptions, tree)
+        elif by == "tool":
+            rows = _tool_rows(groups, used)
+        else:
+            rows = [{"id": key or UNKNOWN} | figures(totals) for key, totals in groups.items()]
+        if by in CALENDAR:
+            rows.sort(key=lambda row: row["id"])
+        else:
+            rank = "calls" if by == "tool" else "cost_usd"
+            rows.sort(key=lambda row: (-row[rank], row["id"]))
+        totals = figures(sum(groups.values(), Totals())) | {
+            "prompts": used.prompts,
+            "tool_calls": used.tool_calls,
+            "tool_errors": used.tool_errors,
+            "sessions": count_sessions(ledger, period),
+            "skipped_lines": sum(files.skipped_lines(ledger).values()),
+        }
+    return {
+        "by": by,
+        "since": clock.iso(period.since) if period.since != ALL_TIME.since else None,
+        "until": clock.iso(period.until) if period.until != ALL_TIME.until else None,
+        "totals": totals,
+        "rows": rows,
+    }
+
+
+def _tool_rows(groups: dict[str, Totals], used: Activity) -> list[Json]:
+    """A tool's cost is the model work that it reported, not the tokens that its result took up."""
+    return [
+        {
+            "id": tool or UNKNOWN,
+            "calls": used.tool_calls.get(tool, 0),
+            "errors": used.tool_errors.get(tool, 0),
+        }
+        | figures(groups.get(tool, Totals()) if tool else Totals())
+        for tool in used.tool_calls.keys() | (groups.keys() - {""})
+    ]
+
+
+def _session_rows(
+    ledger: Ledger,
+    roots: dict[int, Totals],
+    period: Period,
+    subscriptions: Sequence[str],
+    tree: bool,
+) -> list[Json]:
+    known = {session.number: session for session in sessions.latest_first(ledger)}
+    if period == ALL_TIME:
+        roots = {n: Totals() for n, session in known.items() if session.parent is None} | roots
+    family = _Family(ledger, known, period, subscriptions) if tree else None
+    rows = []
+    for number, totals in roots.items():
+        session = known.get(number) or sessions.get(ledger, number)
+        row = _identity(session) | figures(totals)
+        row |= {
+            "direct_usd": usd(totals.cost - totals.delegated),
+            "inclusive_usd": usd(totals.cost),
+        }
+        rows.append(row | {"children": list(family.below(number))} if family else row)
+    return rows
+
+
+def _identity(session: Session) -> Json:
+    return {
+        "id": session.id,
+        "name": session.name,
+        "agent": session.subagent or session.agent,
+        "project": session.project,
+        "model": session.model,
+        "started": clock.iso(session.started),
+        "last_activity": clock.iso(session.active_at),
+    }
+
+
+class _Family:
+    """Each session's children: those with a file, and those known only from its reports."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        known: dict[int, Session],
+        period: Period,
+        subscriptions: Sequence[str],
+    ) -> None:
+        self._children: dict[int | None, list[Session]] = defaultdict(list)
+        for session in sorted(known.values(), key=lambda session: session.started):
+            self._children[session.parent].append(session)
+        self._own: dict[int, Totals] = defaultdict(Totals)
+        self._reported: dict[int, list[Json]] = defaultdict(list)
+        by = ("session", "kind", "source", "subagent", "model", "tool")
+        for key, totals in totals_by(ledger, by, period, subscriptions).items():
+            number, kind, source, subagent, model, tool = key
+            if kind in DELEGATED_KINDS:
+                about = {"id": None, "agent": subagent, "model": model, "source": source or tool}
+                self._reported[number].append(about | figures(totals))
+            else:
+                self._own[number] += totals
+
+    def below(self, root: int) -> Iterator[Json]:
+        """Depth first, each with its own cost alone, so that all add up to the delegated cost."""
+        stack: list[tuple[Session | None, int, int]] = [(None, root, 0)]
+        while stack:
+            session, number, depth = stack.pop()
+            if session:
+                about = _identity(session) | {"agent": session.subagent, "source": session.source}
+                yield about | figures(self._own[number]) | {"depth": depth}
+            yield from (row | {"depth": depth + 1} for row in self._reported[number])
+            stack += [
+                (child, child.number, depth + 1) for child in reversed(self._children[number])
+            ]

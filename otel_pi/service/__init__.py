@@ -1,0 +1,1 @@
+"""The long-running sidecar: an anyio task group that follows, serves and pushes."""

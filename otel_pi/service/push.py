@@ -1,0 +1,95 @@
+"""Push spans and metrics, each in a thread of its own, so that no receiver can delay a scrape."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import anyio
+
+from otel_pi import clock
+from otel_pi.accounting.timeline import WindowLookup
+from otel_pi.errors import UserError
+from otel_pi.ledger.database import Ledger
+from otel_pi.service.health import Health
+from otel_pi.service.tail import Tail, in_thread
+from otel_pi.telemetry.delivery import ExportError, MetricDelivery, SpanDelivery
+from otel_pi.telemetry.endpoints import Endpoint, captures_content, push_interval_ms
+from otel_pi.telemetry.exporters import Exporter
+from otel_pi.telemetry.producer import LedgerProducer
+from otel_pi.telemetry.sdk_spans import resource
+from otel_pi.telemetry.snapshot import Collection, NotReadyError, Snapshots, host_label
+from otel_pi.telemetry.span_feed import LIVE, SpanFeed
+
+log = logging.getLogger(__name__)
+
+LONGEST_BACKOFF_SECONDS = 15.0
+LONGEST_THROTTLE_SECONDS = 600.0
+# Lets the entries of one turn go out in one request.
+GATHER_SECONDS = 0.2
+
+
+class Pusher:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        ledger: Ledger,
+        snapshots: Snapshots,
+        window_of: WindowLookup,
+        health: Health,
+    ) -> None:
+        self._endpoint = endpoint
+        self._health = health
+        self._exporter = exporter = Exporter(endpoint)
+        self._interval = push_interval_ms()
+        self._in_flight = False
+        origin = resource(host_label(ledger, snapshots.settings), ledger.get("instance"))
+        self._push: Callable[[], bool | None]
+        if endpoint.signal == "traces":
+            feed = SpanFeed(ledger, LIVE, window_of, captures_content())
+            self._push = SpanDelivery(feed, exporter, origin).step
+        else:
+            producer = LedgerProducer(partial(snapshots.take, Collection("otlp", self._interval)))
+            self._push = MetricDelivery(ledger, producer, exporter, origin).push
+
+    async def run(self, tail: Tail) -> None:
+        endpoint, backoff = self._endpoint, 0.0
+        log.info("pushing %s to %s by %s", endpoint.signal, endpoint.shown, endpoint.protocol)
+        while True:
+            task = f"pushing {endpoint.signal}"
+            try:
+                more = await self._once()
+            except Exception as error:
+                if not isinstance(error, ExportError | UserError | NotReadyError) and not backoff:
+                    log.exception("unexpected error")
+                self._health.problem(task, str(error) or f"{task} has to wait")
+                backoff = min(2 * backoff or 1, LONGEST_BACKOFF_SECONDS)
+                asked = error.wait_seconds if isinstance(error, ExportError) else 0
+                await anyio.sleep(max(backoff, min(asked, LONGEST_THROTTLE_SECONDS)))
+                continue
+            self._health.solved(task)
+            backoff = 0.0
+            if endpoint.signal == "metrics":
+                await anyio.sleep(self._interval / clock.SECOND)
+            elif not more:
+                await tail.passed.wait()
+                await anyio.sleep(GATHER_SECONDS)
+
+    async def _once(self) -> bool | None:
+        self._in_flight = True
+        try:
+            more = await in_thread(self._push)
+        except Exception:
+            self._in_flight = False
+            raise
+        self._in_flight = False
+        return more
+
+    async def finish(self) -> None:
+        """A last push when stopping. Spans that miss it go out at the next start."""
+        try:
+            with suppress(ExportError, UserError, NotReadyError):
+                while not self._in_flight and await self._once():
+                    pass
+        finally:
+            self._exporter.shutdown()

@@ -1,0 +1,66 @@
+"""Collect file events. They are only hints: a timed rescan finds whatever they miss."""
+
+import logging
+import os
+from collections.abc import Iterable
+
+import anyio
+from watchfiles import awatch
+
+from otel_pi.sessions.roots import Root
+
+log = logging.getLogger(__name__)
+
+STEP_MS = 20
+
+
+class Watcher:
+    def __init__(self) -> None:
+        self._hints: set[str] = set()
+        self._hinted = anyio.Event()
+        self._folders: dict[str, int] = {}
+        self._stop = anyio.Event()
+
+    def watch(self, roots: Iterable[Root]) -> None:
+        """A watch on a folder that was deleted and made again stays silent, so inodes count too."""
+        folders = {}
+        for root in roots:
+            try:
+                folders[root.path] = os.stat(root.path).st_ino
+            except OSError:
+                continue
+        if folders != self._folders:
+            self._folders = folders
+            self._stop.set()
+
+    async def hints(self, seconds: float) -> set[str]:
+        """The paths that changed, as soon as there are any or the time is up."""
+        with anyio.move_on_after(seconds):
+            await self._hinted.wait()
+        hints, self._hints, self._hinted = self._hints, set(), anyio.Event()
+        return hints
+
+    async def run(self) -> None:
+        logging.getLogger("watchfiles").setLevel(logging.WARNING)
+        while True:
+            self._stop = anyio.Event()
+            try:
+                if self._folders:
+                    await self._collect()
+            except (OSError, RuntimeError, UnicodeError) as error:
+                log.warning("file events are off, so changes show at the next rescan: %s", error)
+            await self._stop.wait()
+
+    async def _collect(self) -> None:
+        async for changes in awatch(
+            *self._folders,
+            watch_filter=None,
+            step=STEP_MS,
+            debounce=STEP_MS,
+            stop_event=self._stop,
+            # Its polling costs ten times what the rescan does, and misses quick appends.
+            force_polling=False,
+            ignore_permission_denied=True,
+        ):
+            self._hints.update(path for _, path in changes)
+            self._hinted.set()

@@ -1,0 +1,1 @@
+"""Metrics and spans, and their way to Prometheus and OTLP."""

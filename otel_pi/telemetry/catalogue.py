@@ -1,0 +1,253 @@
+"""Every metric, declared once. The exposition, the docs and the dashboards' tests read this."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["counter", "gauge", "histogram"]
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    name: str
+    kind: Kind
+    unit: str
+    help: str
+    # Besides these, every series has `host`.
+    labels: tuple[str, ...] = ()
+    bounds: tuple[float, ...] = ()
+
+    @property
+    def prometheus_name(self) -> str:
+        """The same by scrape and by OTLP, as long as the unit is `s` or in braces."""
+        name = self.name.replace(".", "_") + ("_seconds" if self.unit == "s" else "")
+        return name + ("_total" if self.kind == "counter" else "")
+
+
+METRICS: list[Metric] = []
+
+
+def _declare(
+    kind: Kind, name: str, unit: str, labels: str, text: str, bounds: tuple[float, ...] = ()
+) -> Metric:
+    METRICS.append(Metric(name, kind, unit, text, tuple(labels.split()), bounds))
+    return METRICS[-1]
+
+
+def counter(name: str, unit: str, labels: str, text: str) -> Metric:
+    return _declare("counter", name, unit, labels, text)
+
+
+def gauge(name: str, unit: str, labels: str, text: str) -> Metric:
+    return _declare("gauge", name, unit, labels, text)
+
+
+def histogram(name: str, unit: str, labels: str, text: str, *bounds: float) -> Metric:
+    return _declare("histogram", name, unit, labels, text, tuple(map(float, bounds)))
+
+
+_PROJECT = "agent project"
+_MODEL = f"{_PROJECT} provider model"
+_SESSION = f"{_PROJECT} session_id"
+_GEN_AI = "gen_ai.operation.name gen_ai.provider.name gen_ai.request.model gen_ai.response.model"
+_DOUBLING_SECONDS = [0.01 * 2**n for n in range(17)]
+
+# Totals
+
+TOKENS = counter(
+    "pi.tokens", "{token}", f"{_MODEL} kind type", "Tokens used. `input` leaves out cached tokens."
+)
+REASONING_TOKENS = counter(
+    "pi.reasoning_tokens", "{token}", _MODEL, "The part of the output tokens that was reasoning."
+)
+COST = counter(
+    "pi.cost.usd",
+    "{USD}",
+    f"{_MODEL} kind pricing",
+    "Cost in US dollars, as `reported` by Pi or `estimated` by otel-pi.",
+)
+UNPRICED_CALLS = counter(
+    "pi.unpriced_calls",
+    "{call}",
+    _MODEL,
+    "Calls that used tokens and had no price when first counted.",
+)
+INCOMPLETE_CALLS = counter(
+    "pi.incomplete_calls", "{call}", _MODEL, "Calls whose usage was not recorded, or only in part."
+)
+SESSIONS = counter("pi.sessions", "{session}", _PROJECT, "Sessions, those of subagents included.")
+PROMPTS = counter("pi.prompts", "{prompt}", _PROJECT, "User messages.")
+RUNS = counter(
+    "pi.runs", "{run}", f"{_PROJECT} outcome", "Agent runs that have ended or gone idle."
+)
+TURNS = counter("pi.turns", "{turn}", _MODEL, "Assistant messages, failed ones included.")
+MODEL_ERRORS = counter(
+    "pi.model_errors", "{error}", f"{_MODEL} error_type", "Model requests that failed, by class."
+)
+ABORTS = counter("pi.aborts", "{turn}", _MODEL, "Turns that were aborted.")
+RETRIES = counter("pi.retries", "{request}", _MODEL, "Model requests that repeated a failed one.")
+TOOL_CALLS = counter("pi.tool_calls", "{call}", f"{_PROJECT} tool", "Tool calls that got a result.")
+TOOL_ERRORS = counter(
+    "pi.tool_errors", "{call}", f"{_PROJECT} tool", "Tool calls whose result was an error."
+)
+NESTED_CALLS = counter(
+    "pi.tool_nested_calls",
+    "{call}",
+    f"{_PROJECT} tool",
+    "Tool calls made from inside another tool.",
+)
+NESTED_TOKENS = counter(
+    "pi.tool_nested_tokens",
+    "{token}",
+    f"{_PROJECT} tool type",
+    "The part of all tokens that tools reported.",
+)
+NESTED_COST = counter(
+    "pi.tool_nested_cost.usd",
+    "{USD}",
+    f"{_PROJECT} tool",
+    "The part of all cost that tools reported.",
+)
+COMPACTIONS = counter(
+    "pi.compactions", "{compaction}", f"{_MODEL} reason", "Compactions of the context."
+)
+
+# Money by period
+
+SPEND = gauge(
+    "pi.spend.usd",
+    "{USD}",
+    f"{_MODEL} work billing window",
+    "Cost in the trailing `hour`, and in the local calendar `day` and `month`.",
+)
+SPEND_UNPRICED = gauge(
+    "pi.spend.unpriced_calls",
+    "{call}",
+    f"{_MODEL} window",
+    "Calls in the window that still have no price.",
+)
+SPEND_INCOMPLETE = gauge(
+    "pi.spend.incomplete_calls",
+    "{call}",
+    f"{_MODEL} window",
+    "Calls in the window whose usage is unknown.",
+)
+SPEND_WINDOW_START = gauge(
+    "pi.spend.window_start_time", "s", "window", "When the host's current `day` and `month` began."
+)
+SPEND_WINDOW_END = gauge(
+    "pi.spend.window_end_time", "s", "window", "When the host's current `day` and `month` end."
+)
+
+# Durations and sizes
+
+TURN_DURATION = histogram(
+    "pi.turn.duration",
+    "s",
+    _MODEL,
+    "From a model request to the last result of its tools.",
+    1,
+    2.5,
+    5,
+    10,
+    20,
+    30,
+    60,
+    120,
+    300,
+    600,
+)
+RUN_DURATION = histogram(
+    "pi.run.duration",
+    "s",
+    _PROJECT,
+    "From a prompt to the final answer.",
+    5,
+    15,
+    30,
+    60,
+    120,
+    300,
+    600,
+    1200,
+    1800,
+    3600,
+    7200,
+)
+TOOL_DURATION = histogram(
+    "pi.tool.duration",
+    "s",
+    "agent tool",
+    "A tool's run time; an upper bound before Pi 1.1.",
+    *_DOUBLING_SECONDS,
+)
+CLIENT_DURATION = histogram(
+    "gen_ai.client.operation.duration",
+    "s",
+    f"{_GEN_AI} error.type",
+    "From a model request to the end of its reply.",
+    *_DOUBLING_SECONDS,
+)
+CLIENT_TOKENS = histogram(
+    "gen_ai.client.token.usage",
+    "{token}",
+    f"{_GEN_AI} gen_ai.token.type",
+    "Tokens in one request. `input` includes cached tokens.",
+    *(4**n for n in range(14)),
+)
+
+# Recently active sessions
+
+SESSION_INFO = gauge(
+    "pi.session.info",
+    "",
+    f"{_SESSION} provider model work",
+    "1 for each recently active session, with its latest model.",
+)
+SESSION_START = gauge("pi.session.start_time", "s", _SESSION, "When the session began.")
+SESSION_ACTIVITY = gauge(
+    "pi.session.last_activity_time", "s", _SESSION, "When the session last did anything."
+)
+SESSION_COST = gauge(
+    "pi.session.cost.usd", "{USD}", _SESSION, "A root session's cost, delegated work included."
+)
+SESSION_DIRECT_COST = gauge(
+    "pi.session.direct_cost.usd", "{USD}", _SESSION, "A root session's cost without delegated work."
+)
+CONTEXT_WINDOW = gauge(
+    "pi.context.window_tokens",
+    "{token}",
+    _SESSION,
+    "The context window of the session's model, where known.",
+)
+
+# The sidecar itself
+
+BUILD_INFO = gauge("pi.sidecar.build_info", "", "version", "1, with the version of otel-pi.")
+FILES = gauge("pi.sidecar.files", "{file}", "", "Files being followed.")
+UNREADABLE = gauge(
+    "pi.sidecar.unreadable_paths", "{path}", "", "Files and folders that cannot be read."
+)
+LAG = gauge(
+    "pi.sidecar.lag",
+    "s",
+    "",
+    "How long reading has been overdue or failing; 0 when it is up to date.",
+)
+SKIPPED_LINES = counter(
+    "pi.sidecar.skipped_lines",
+    "{line}",
+    "reason",
+    "Lines that were skipped, or of which a field was.",
+)
+EXPORT_BACKLOG = gauge(
+    "pi.sidecar.export_backlog", "{entry}", "", "Entries whose spans have yet to be delivered."
+)
+EXPORTED_SPANS = counter(
+    "pi.sidecar.exported_spans", "{span}", "", "Spans that a receiver accepted."
+)
+DISCARDED_SPANS = counter(
+    "pi.sidecar.discarded_spans", "{span}", "", "Spans that a receiver rejected for good."
+)
+EXPORT_FAILURES = counter(
+    "pi.sidecar.export_failures", "{request}", "signal", "OTLP requests that failed."
+)

@@ -1,0 +1,85 @@
+"""Read the standard `OTEL_*` variables that the exporters leave to their caller."""
+
+import os
+from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
+
+from otel_pi.errors import UserError
+
+Signal = Literal["traces", "metrics"]
+
+PROTOCOLS = ("http/protobuf", "grpc")
+DEFAULT_INTERVAL_MS = 60_000
+DEFAULT_TIMEOUT_MS = 10_000
+# Python's exporters read a timeout as seconds, the specification as milliseconds. No export can
+# finish within this many milliseconds, and none should wait this many seconds.
+LEAST_TIMEOUT_MS = 100
+
+
+class Endpoint(NamedTuple):
+    signal: Signal
+    protocol: str
+    # Host and port only: a URL's other parts may hold credentials.
+    shown: str
+    compression: str
+    timeout_seconds: float
+
+
+def _variable(signal: Signal, name: str) -> tuple[str, str]:
+    """The variable that applies, and its value."""
+    for variable in (f"OTEL_EXPORTER_OTLP_{signal.upper()}_{name}", f"OTEL_EXPORTER_OTLP_{name}"):
+        if value := os.environ.get(variable, "").strip():
+            return variable, value
+    return variable, ""
+
+
+def _choice(signal: Signal, name: str, allowed: tuple[str, ...]) -> str:
+    variable, value = _variable(signal, name)
+    if value and value.lower() not in allowed:
+        raise UserError(f"{variable} is {value!r}, but must be one of: {', '.join(allowed)}")
+    return value.lower() or allowed[0]
+
+
+def _positive(variable: str, value: str, default: float) -> float:
+    try:
+        number = float(value or default)
+    except ValueError:
+        number = 0
+    if not 0 < number < 2**31:
+        raise UserError(f"{variable} is {value!r}, but must be a positive number of milliseconds")
+    return number
+
+
+def endpoint_for(signal: Signal) -> Endpoint | None:
+    """None when this signal is not to be pushed."""
+    variable, url = _variable(signal, "ENDPOINT")
+    exporters = os.environ.get(f"OTEL_{signal.upper()}_EXPORTER", "").lower() or "otlp"
+    disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+    if not url or disabled or "otlp" not in exporters.replace(" ", "").split(","):
+        return None
+    protocol = _choice(signal, "PROTOCOL", PROTOCOLS)
+    try:
+        parts = urlsplit(url if "://" in url else f"//{url}")
+        usable = parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or (protocol != "grpc" and parts.scheme not in ("http", "https")):
+        raise UserError(f"{variable} is not a URL such as http://localhost:4318")
+    timeout = _positive(*_variable(signal, "TIMEOUT"), DEFAULT_TIMEOUT_MS)
+    return Endpoint(
+        signal,
+        protocol,
+        parts.netloc.rpartition("@")[2],
+        _choice(signal, "COMPRESSION", ("none", "gzip", "deflate")),
+        timeout if timeout < LEAST_TIMEOUT_MS else timeout / 1000,
+    )
+
+
+def push_interval_ms() -> int:
+    variable = "OTEL_METRIC_EXPORT_INTERVAL"
+    return round(_positive(variable, os.environ.get(variable, "").strip(), DEFAULT_INTERVAL_MS))
+
+
+def captures_content() -> bool:
+    mode = os.environ.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "")
+    return mode.strip().upper() in ("SPAN_ONLY", "SPAN_AND_EVENT")

@@ -1,0 +1,125 @@
+"""What facts and steps add to the counters and histograms."""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+
+from otel_pi.accounting.facts import ASSISTANT, COMPACTION, Fact
+from otel_pi.accounting.prices import CardLookup
+from otel_pi.accounting.rollup import PROMPTS, roll_up
+from otel_pi.accounting.spend import Spend
+from otel_pi.accounting.steps import CallStep, RunStep, Step, ToolStep, TurnStep
+from otel_pi.ledger.series import Exemplar, Labels, Series, SeriesKey
+from otel_pi.ledger.sessions import Session
+from otel_pi.telemetry import catalogue as metrics
+from otel_pi.telemetry.catalogue import Metric
+from otel_pi.telemetry.labels import Slots, gen_ai_provider
+
+
+class Increments:
+    def __init__(self) -> None:
+        self.series: dict[tuple[Metric, Labels], Series] = {}
+        self.has_estimates = False
+
+    def count(self, metric: Metric, labels: Labels, amount: float = 1) -> None:
+        found = self.series.get((metric, labels))
+        if found is None:
+            self.series[metric, labels] = Series(amount)
+        else:
+            found.value += amount
+
+    def observe(self, metric: Metric, labels: Labels, value: float) -> Series:
+        found = self.series.get((metric, labels))
+        if found is None:
+            found = self.series[metric, labels] = Series(0.0, [0] * (len(metric.bounds) + 1))
+        assert found.buckets is not None
+        found.value += value
+        found.buckets[bisect_left(metric.bounds, value)] += 1
+        return found
+
+    def time(self, metric: Metric, labels: Labels, step: Step) -> None:
+        seconds = (step.end - step.start) / 1000
+        series = self.observe(metric, labels, seconds)
+        series.exemplar = Exemplar(seconds, step.end, step.trace.key, step.id)
+
+    def fitted(self, slots: Slots) -> dict[SeriesKey, Series]:
+        merged: dict[SeriesKey, Series] = {}
+        for (metric, labels), increment in self.series.items():
+            merged.setdefault((metric.name, slots.fit(metric, labels)), Series()).absorb(increment)
+        return merged
+
+    def add_facts(self, session: Session, facts: Iterable[Fact], card_for: CardLookup) -> None:
+        """The same sums as the reports', so that the two cannot disagree."""
+        project = session.agent, session.project
+        rollup = roll_up(facts, card_for)
+        for row in rollup.spend:
+            _, provider, model_name, kind, pricing, _, tool, *_ = row
+            calls, incomplete, plain, output, read, write, reasoning, cost = row[-8:]
+            model, spend = (*project, provider, model_name), Spend(plain, output, read, write)
+            for token_type, amount in spend.by_type().items():
+                self.count(metrics.TOKENS, (*model, kind, token_type), amount)
+                if tool:
+                    self.count(metrics.NESTED_TOKENS, (*project, tool, token_type), amount)
+            if pricing == "reported":
+                self.count(metrics.COST, (*model, kind, pricing), cost)
+            elif pricing == "unpriced":
+                self.count(metrics.UNPRICED_CALLS, model, calls)
+            else:
+                self.has_estimates = True
+            if tool:
+                self.count(metrics.NESTED_COST, (*project, tool), cost)
+            if reasoning:
+                self.count(metrics.REASONING_TOKENS, model, reasoning)
+            if incomplete:
+                self.count(metrics.INCOMPLETE_CALLS, model, incomplete)
+            if kind == ASSISTANT:
+                self.count(metrics.TURNS, model, calls)
+        for _, tool, calls, errors in rollup.activity:
+            if tool == PROMPTS:
+                self.count(metrics.PROMPTS, project, calls)
+            else:
+                self.count(metrics.TOOL_CALLS, (*project, tool), calls)
+                self.count(metrics.TOOL_ERRORS, (*project, tool), errors)
+
+    def add_steps(self, session: Session, steps: Iterable[Step]) -> None:
+        project = session.agent, session.project
+        for step in steps:
+            if type(step) is ToolStep:
+                if step.ran:
+                    self.time(metrics.TOOL_DURATION, (session.agent, step.tool.name), step)
+                for nested in step.tool.nested:
+                    self.count(metrics.NESTED_CALLS, (*project, nested.name))
+            elif type(step) is CallStep:
+                self._add_call((*project, step.call.provider, step.call.model), step)
+            elif type(step) is TurnStep:
+                model = (*project, step.reply.provider, step.reply.model)
+                if step.reply.stop == "aborted":
+                    self.count(metrics.ABORTS, model)
+                if not (step.estimated or step.reply.phantom):
+                    self.time(metrics.TURN_DURATION, model, step)
+            elif type(step) is RunStep:
+                self.count(metrics.RUNS, (*project, step.outcome))
+                if not step.estimated:
+                    self.time(metrics.RUN_DURATION, project, step)
+
+    def _add_call(self, model: Labels, step: CallStep) -> None:
+        call = step.call
+        if call.kind == COMPACTION:
+            self.count(metrics.COMPACTIONS, (*model, step.reason))
+        if call.kind != ASSISTANT:
+            return
+        if call.stop == "error":
+            self.count(metrics.MODEL_ERRORS, (*model, call.error))
+        if step.is_retry:
+            self.count(metrics.RETRIES, model)
+        request = (
+            "chat",
+            gen_ai_provider(call.provider),
+            call.request_model or call.model,
+            call.model,
+        )
+        if not step.estimated:
+            self.time(metrics.CLIENT_DURATION, (*request, call.error), step)
+        prompt = call.input + call.cache_read + call.cache_write
+        if (prompt or call.output) and not call.incomplete:
+            self.observe(metrics.CLIENT_TOKENS, (*request, "input"), prompt)
+            self.observe(metrics.CLIENT_TOKENS, (*request, "output"), call.output)

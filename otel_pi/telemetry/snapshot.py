@@ -1,0 +1,114 @@
+"""The value of every metric at one moment, from one state of the ledger."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from otel_pi import __version__, clock
+from otel_pi.accounting.timeline import WindowLookup
+from otel_pi.ledger import files, series
+from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.series import METER, Labels, Series
+from otel_pi.sessions.decode import REASONS
+from otel_pi.settings import Settings
+from otel_pi.telemetry import catalogue as metrics
+from otel_pi.telemetry import gauges
+from otel_pi.telemetry.catalogue import Metric
+from otel_pi.telemetry.gauges import Sample
+from otel_pi.telemetry.holds import Holds
+from otel_pi.telemetry.labels import Slots
+from otel_pi.text import printable
+
+
+class NotReadyError(Exception):
+    """History has yet to be counted. Served half counted, it would look like new spend."""
+
+
+class Collection(NamedTuple):
+    """Who collects, and the least that their interval can be, in milliseconds."""
+
+    collector: Hashable
+    interval: int
+
+
+class Snapshot(NamedTuple):
+    host: str
+    since: int
+    at: int
+    series: dict[Metric, dict[Labels, Series]]
+
+
+def host_label(ledger: Ledger, settings: Settings) -> str:
+    return printable(settings.host_label or ledger.get("host"))
+
+
+class Snapshots:
+    """Safe to use from any thread. It has a connection of its own, and only reads through it."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        settings: Settings,
+        window_of: WindowLookup,
+        health: Callable[[], Iterable[Sample]],
+    ) -> None:
+        self.settings = settings
+        self._ledger = ledger
+        self._window_of = window_of
+        self._health = health
+        self._holds = Holds()
+        self._lock = threading.Lock()
+        # The month's start, and the label sets of `pi_spend_usd` that have been served in it.
+        self._served: tuple[int, frozenset[Labels]] = (0, frozenset())
+        if saved := ledger.get("served_spend"):
+            self._served = msgspec.msgpack.decode(saved, type=tuple[int, frozenset[Labels]])
+        self._saved = self._served
+
+    def take(self, collection: Collection | None = None) -> Snapshot:
+        ledger, now = self._ledger, clock.now()
+        with self._lock, ledger.reading():
+            if ledger.get(f"{METER}_cursor") is None:
+                raise NotReadyError
+            found: dict[Metric, dict[Labels, Series]] = defaultdict(dict)
+            for metric in metrics.METRICS:
+                if metric.kind != "gauge":
+                    found[metric] = series.load(ledger, metric.name)
+            if collection:
+                self._holds.begin(ledger, *collection, now)
+                self._hold_new_series(found, now)
+            for metric, labels, value in self._gauges(now):
+                found[metric][labels] = Series(value)
+            since = ledger.get("counting_since")
+            return Snapshot(host_label(ledger, self.settings), since, now, found)
+
+    def save(self, ledger: Ledger) -> None:
+        """Store what has been served, through a connection that may write."""
+        self._holds.save(ledger)
+        if (served := self._served) != self._saved:
+            ledger.set("served_spend", msgspec.msgpack.encode(served))
+            self._saved = served
+
+    def _hold_new_series(self, found: dict[Metric, dict[Labels, Series]], now: int) -> None:
+        for metric, stored in found.items():
+            for labels, value in stored.items():
+                if self._holds.is_held((metric.name, labels), value, now):
+                    stored[labels] = Series(0.0, value.buckets and [0] * len(value.buckets))
+
+    def _gauges(self, now: int) -> Iterator[Sample]:
+        ledger, settings = self._ledger, self.settings
+        slots = Slots(ledger, settings.label_limit, may_take=False)
+        spend = gauges.spend_by_window(ledger, settings, slots, now)
+        # Spend that moves to other labels must leave a 0 behind, or its last value would count too.
+        month, served = self._served
+        served = served if month == clock.month_of(now)[0] else frozenset()
+        self._served = clock.month_of(now)[0], served.union(spend)
+        yield from gauges.spend_gauges({labels: {} for labels in served} | spend, now)
+        active = gauges.active_sessions(ledger, settings, now)
+        yield from gauges.session_gauges(ledger, active, slots, self._window_of)
+        yield metrics.BUILD_INFO, (__version__,), 1
+        skipped = dict.fromkeys(REASONS, 0) | files.skipped_lines(ledger)
+        yield from ((metrics.SKIPPED_LINES, (reason,), count) for reason, count in skipped.items())
+        yield from self._health()
