@@ -10,7 +10,22 @@ from otel_pi import __version__
 from otel_pi.errors import UserError
 from otel_pi.text import printable
 
-COMMANDS = ("serve", "report", "metrics", "roots", "forget")
+COMMANDS = (
+    "serve",
+    "report",
+    "session",
+    "context",
+    "budget",
+    "prices",
+    "metrics",
+    "backfill",
+    "extension",
+    "forget",
+    "roots",
+    "doctor",
+    "demo",
+    "guard",
+)
 
 
 class Commands(click.Group):

@@ -2,15 +2,13 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
 
 from otel_pi import limits
+from otel_pi.settings.anomalies import Thresholds
+from otel_pi.settings.section import Section
 
 Rate = Annotated[float, Meta(ge=0, le=limits.DOLLARS_PER_MILLION_TOKENS)]
-
-
-class Section(Struct, kw_only=True, forbid_unknown_fields=True):
-    """A table of the config file."""
 
 
 class PriceTier(Section, kw_only=True):
@@ -73,6 +71,7 @@ class Settings(Section, kw_only=True):
         list[str],
         Meta(description="Providers paid by subscription, which count toward no budget or alert."),
     ] = field(default_factory=lambda: ["openai-codex", "github-copilot"])
+    anomalies: Thresholds = field(default_factory=Thresholds)
     pricing: Annotated[
         dict[str, Price], Meta(description="Your own prices, in USD per million tokens.")
     ] = {}

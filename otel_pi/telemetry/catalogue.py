@@ -111,6 +111,20 @@ COMPACTIONS = counter(
     "pi.compactions", "{compaction}", f"{_MODEL} reason", "Compactions of the context."
 )
 
+COMPACTION_FAILURES = counter(
+    "pi.compaction_failures",
+    "{compaction}",
+    f"{_PROJECT} reason",
+    "Compactions that failed or were aborted. Needs the Pi extension.",
+)
+SOURCE_TOKENS = counter(
+    "pi.source_tokens",
+    "{token}",
+    f"{_PROJECT} kind name source",
+    "Estimated tokens read in at run time. Sum by `kind`, never across it.",
+)
+ANOMALIES = counter("pi.anomalies", "{anomaly}", f"{_PROJECT} rule", "Runs that tripped a rule.")
+
 # Money by period
 
 SPEND = gauge(
@@ -136,6 +150,19 @@ SPEND_WINDOW_START = gauge(
 )
 SPEND_WINDOW_END = gauge(
     "pi.spend.window_end_time", "s", "window", "When the host's current `day` and `month` end."
+)
+
+BUDGET_LIMIT = gauge(
+    "pi.budget.limit.usd",
+    "{USD}",
+    "scope level",
+    "Each limit in force, once a budget is set or the guard is installed.",
+)
+BUDGET_SPEND = gauge(
+    "pi.budget.spend.usd",
+    "{USD}",
+    "scope",
+    "Spend that counts toward the budget; for `session`, the costliest active one's.",
 )
 
 # Durations and sizes
@@ -195,6 +222,14 @@ CLIENT_TOKENS = histogram(
     *(4**n for n in range(14)),
 )
 
+FIRST_TOKEN = histogram(
+    "pi.first_token.duration",
+    "s",
+    "agent provider model",
+    "From a model request to its first token. Needs the Pi extension.",
+    *_DOUBLING_SECONDS,
+)
+
 # Recently active sessions
 
 SESSION_INFO = gauge(
@@ -218,6 +253,37 @@ CONTEXT_WINDOW = gauge(
     "{token}",
     _SESSION,
     "The context window of the session's model, where known.",
+)
+
+CONTEXT_TOKENS = gauge(
+    "pi.context.tokens",
+    "{token}",
+    _SESSION,
+    "Tokens in the context, as Pi's own gauge has them; absent just after a compaction.",
+)
+CONTEXT_STATIC = gauge(
+    "pi.context.static_tokens",
+    "{token}",
+    _SESSION,
+    "Estimated tokens of system prompt and tools in every request.",
+)
+CONTEXT_FOOTPRINT = gauge(
+    "pi.context.footprint_tokens",
+    "{token}",
+    f"{_SESSION} kind name source",
+    "The static tokens, by what causes them.",
+)
+LAST_ANOMALY = gauge(
+    "pi.session.last_anomaly_time",
+    "s",
+    f"{_SESSION} rule",
+    "When the session last tripped a rule, by the entry's own time.",
+)
+PI_VERSION = gauge(
+    "pi.session.pi_version_info",
+    "",
+    f"{_SESSION} version",
+    "1, with Pi's version. Needs the Pi extension.",
 )
 
 # The sidecar itself

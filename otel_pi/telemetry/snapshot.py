@@ -16,6 +16,7 @@ from otel_pi.sessions.decode import REASONS
 from otel_pi.settings import Settings
 from otel_pi.telemetry import catalogue as metrics
 from otel_pi.telemetry import gauges
+from otel_pi.telemetry.budget_gauges import budget_gauges
 from otel_pi.telemetry.catalogue import Metric
 from otel_pi.telemetry.gauges import Sample
 from otel_pi.telemetry.holds import Holds
@@ -108,6 +109,7 @@ class Snapshots:
         yield from gauges.spend_gauges({labels: {} for labels in served} | spend, now)
         active = gauges.active_sessions(ledger, settings, now)
         yield from gauges.session_gauges(ledger, active, slots, self._window_of)
+        yield from budget_gauges(ledger, settings, active, now)
         yield metrics.BUILD_INFO, (__version__,), 1
         skipped = dict.fromkeys(REASONS, 0) | files.skipped_lines(ledger)
         yield from ((metrics.SKIPPED_LINES, (reason,), count) for reason, count in skipped.items())

@@ -1,0 +1,46 @@
+import pytest
+from hypothesis import settings
+
+from tests.kit.home import Home
+from tests.kit.model_server import ModelServer
+from tests.kit.pi import Pi
+from tests.kit.receiver import PROTOCOLS, Receiver
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def home(tmp_path):
+    home = Home(tmp_path / "home")
+    yield home
+    home.close()
+
+
+@pytest.fixture
+def receiver():
+    receiver = Receiver().start()
+    yield receiver
+    receiver.stop()
+
+
+@pytest.fixture(params=PROTOCOLS)
+def idle_receiver(request):
+    """A receiver of each protocol, which the test has to start."""
+    receiver = Receiver(request.param)
+    yield receiver
+    receiver.stop()
+
+
+@pytest.fixture
+def models():
+    server = ModelServer()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def pi(home, models):
+    pi = Pi(home, models)
+    yield pi
+    pi.close()
