@@ -71,6 +71,8 @@ class SpanMaker:
                 [api.Link(_context(trace_id(key), other)) for key, other in record.links],
                 step.start * NANOS_PER_MILLI,
             )
+            for name, at, attributes in record.events:
+                span.add_event(name, attributes, at * NANOS_PER_MILLI)
             if record.error:
                 span.set_status(api.StatusCode.ERROR)
             span.end(max(step.start, step.end) * NANOS_PER_MILLI)

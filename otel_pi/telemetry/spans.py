@@ -26,6 +26,8 @@ class SpanRecord(Struct, gc=False):
     is_client: bool = False
     # Other spans, each as the key of its trace and its id.
     links: list[tuple[int, int]] = []
+    # Each a name, a time and attributes.
+    events: list[tuple[str, int, Attributes]] = []
 
 
 def describe(session: Session, step: Step, card_for: CardLookup) -> Iterator[SpanRecord]:
