@@ -1,11 +1,9 @@
 """The usage report: totals, and rows by period, project, model, tool or session."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from otel_pi import clock
-from otel_pi.accounting.facts import DELEGATED_KINDS
 from otel_pi.ledger import files, sessions
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.sessions import Session
@@ -18,6 +16,7 @@ from otel_pi.ledger.totals import (
     count_sessions,
     totals_by,
 )
+from otel_pi.reports.family import Family
 from otel_pi.text import UNKNOWN
 
 Json = dict[str, Any]
@@ -103,7 +102,7 @@ def _session_rows(
     known = {session.number: session for session in sessions.latest_first(ledger)}
     if period == ALL_TIME:
         roots = {n: Totals() for n, session in known.items() if session.parent is None} | roots
-    family = _Family(ledger, known, period, subscriptions) if tree else None
+    family = Family(ledger, known.values(), period, subscriptions) if tree else None
     rows = []
     for number, totals in roots.items():
         session = known.get(number) or sessions.get(ledger, number)
@@ -112,8 +111,17 @@ def _session_rows(
             "direct_usd": usd(totals.cost - totals.delegated),
             "inclusive_usd": usd(totals.cost),
         }
-        rows.append(row | {"children": list(family.below(number))} if family else row)
+        rows.append(row | {"children": _children(family, number)} if family else row)
     return rows
+
+
+def _children(family: Family, root: int) -> list[Json]:
+    return [
+        (_identity(child.session) if child.session else {"id": None})
+        | {"agent": child.agent, "model": child.model, "source": child.source, "depth": child.depth}
+        | figures(child.totals)
+        for child in family.below(root)
+    ]
 
 
 def _identity(session: Session) -> Json:
@@ -126,41 +134,3 @@ def _identity(session: Session) -> Json:
         "started": clock.iso(session.started),
         "last_activity": clock.iso(session.active_at),
     }
-
-
-class _Family:
-    """Each session's children: those with a file, and those known only from its reports."""
-
-    def __init__(
-        self,
-        ledger: Ledger,
-        known: dict[int, Session],
-        period: Period,
-        subscriptions: Sequence[str],
-    ) -> None:
-        self._children: dict[int | None, list[Session]] = defaultdict(list)
-        for session in sorted(known.values(), key=lambda session: session.started):
-            self._children[session.parent].append(session)
-        self._own: dict[int, Totals] = defaultdict(Totals)
-        self._reported: dict[int, list[Json]] = defaultdict(list)
-        by = ("session", "kind", "source", "subagent", "model", "tool")
-        for key, totals in totals_by(ledger, by, period, subscriptions).items():
-            number, kind, source, subagent, model, tool = key
-            if kind in DELEGATED_KINDS:
-                about = {"id": None, "agent": subagent, "model": model, "source": source or tool}
-                self._reported[number].append(about | figures(totals))
-            else:
-                self._own[number] += totals
-
-    def below(self, root: int) -> Iterator[Json]:
-        """Depth first, each with its own cost alone, so that all add up to the delegated cost."""
-        stack: list[tuple[Session | None, int, int]] = [(None, root, 0)]
-        while stack:
-            session, number, depth = stack.pop()
-            if session:
-                about = _identity(session) | {"agent": session.subagent, "source": session.source}
-                yield about | figures(self._own[number]) | {"depth": depth}
-            yield from (row | {"depth": depth + 1} for row in self._reported[number])
-            stack += [
-                (child, child.number, depth + 1) for child in reversed(self._children[number])
-            ]
