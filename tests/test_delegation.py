@@ -64,6 +64,11 @@ def test_nested_sources_in_any_order_of_arrival(rng):
         while unwritten:
             session = rng.choice(list(unwritten))
             count = rng.randint(1, 8)
+            # A fork can be read before its original, but never holds more than that had on disk.
+            if session is fork and root in unwritten and root.path.exists():
+                continue
+            if session is root and fork.path.exists():
+                count = len(root.entries)
             session.write(b"".join(unwritten[session][:count]))
             del unwritten[session][:count]
             if not unwritten[session]:

@@ -17,9 +17,7 @@ def store(ledger: Ledger, session: int, parcel: Parcel, written: int, card_for: 
         " FROM sessions WHERE number = ?",
         (session,),
     ).fetchone()
-    if forgotten:
-        return
-    if not owners and parcel.first_at >= cutoff:
+    if not owners and not forgotten and parcel.first_at >= cutoff:
         _keep(ledger, session, parcel, written, card_for, streamed=True)
         return
 
@@ -31,6 +29,8 @@ def store(ledger: Ledger, session: int, parcel: Parcel, written: int, card_for: 
             taken |= _take_over(
                 ledger, owner, session, [f for f in facts if f.key in keys], card_for
             )
+    if forgotten:
+        return
     if adopted := [fact for fact in facts if fact.key in taken]:
         _keep(ledger, session, make_parcel(adopted), written, card_for, streamed=False)
     # An old report stays, as the base from which its run's later totals rise.

@@ -1,0 +1,193 @@
+"""Odd numbers, text, clocks and layouts poison no total and cost no other entry."""
+
+import json
+import os
+
+import pytest
+
+from tests.kit.books import Books, counter_sum
+from tests.kit.sessions import NOON, Session, line, usage
+
+JUNK = ['"7"', "-5", "1e999", "NaN", "1" + "0" * 5000, "1e300", "true", "[]", "{}", "null", "1.5"]
+
+
+@pytest.fixture
+def books(tmp_path):
+    books = Books(tmp_path)
+    yield books
+    books.close()
+
+
+def between_two_replies(books, damage):
+    """Totals for a reply of 100 tokens, one of 20 whose line `damage` changes, and one of 3."""
+    session = Session(books.root)
+    session.reply(100, 1.0)
+    session.live = False
+    middle = session.reply(usage=usage(20, 0.5, output=7000))
+    session.write(damage(line(middle)))
+    session.live = True
+    session.reply(3, 0.25)
+    totals = books.report()["totals"]
+    assert counter_sum(books.counters(), "pi_cost_usd_total") == totals["cost_usd"]
+    return totals
+
+
+@pytest.mark.parametrize("junk", JUNK, ids=lambda junk: junk[:8])
+def test_an_invalid_count_is_unknown_and_the_rest_of_its_call_stands(books, junk):
+    totals = between_two_replies(
+        books, lambda text: text.replace(b'"output":7000', f'"output":{junk}'.encode())
+    )
+    assert (totals["tokens"]["input"], totals["tokens"]["output"], totals["cost_usd"]) == (
+        123,
+        0,
+        1.75,
+    )
+    assert (totals["incomplete_calls"], totals["skipped_lines"]) == (1, 1)
+
+
+@pytest.mark.parametrize("junk", JUNK[:-1], ids=lambda junk: junk[:8])
+def test_an_invalid_cost_leaves_its_call_unpriced(books, junk):
+    totals = between_two_replies(
+        books, lambda text: text.replace(b'"total":0.5', f'"total":{junk}'.encode())
+    )
+    assert (totals["tokens"]["input"], totals["cost_usd"], totals["unpriced_calls"]) == (
+        123,
+        1.25,
+        1,
+    )
+
+
+@pytest.mark.parametrize(
+    "field", ["timestamp", "model", "content", "stopReason", "durationMs", "responseId"]
+)
+@pytest.mark.parametrize("junk", [-1, 10**30, None, {"a": 1}, "x" * 100_000, "\ud83d"], ids=type)
+def test_an_invalid_field_costs_no_money(books, field, junk):
+    def damage(text):
+        entry = json.loads(text)
+        entry["message"][field] = junk
+        return json.dumps(entry).encode() + b"\n"
+
+    assert between_two_replies(books, damage)["cost_usd"] == 1.75
+
+
+@pytest.mark.parametrize("stamp", ["0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z", "soon", 5, None])
+def test_an_impossible_time_gives_way_to_the_messages_own(books, stamp):
+    between_two_replies(books, lambda text: line(json.loads(text) | {"timestamp": stamp}))
+    assert [(row["id"][:7], row["cost_usd"]) for row in books.report("month")["rows"]] == [
+        ("2026-08", 1.75)
+    ]
+
+
+@pytest.mark.parametrize(
+    "junk",
+    [
+        b"[" * 100_000,
+        b'{"type":"message","message":' + b'{"a":' * 100_000,
+        b"42",
+        b"\xff\xfe",
+        b'{"type":"mess',
+    ],
+    ids=["deep list", "deep object", "number", "bytes", "torn"],
+)
+def test_a_bad_line_is_counted_and_costs_no_other(books, junk):
+    totals = between_two_replies(books, lambda text: junk + b"\n" + text)
+    assert (totals["cost_usd"], totals["skipped_lines"]) == (1.75, 1)
+
+
+@pytest.mark.parametrize(
+    "before",
+    [b'{"type":"message","id":"0badc0de","parentId":"', b"\0" * 4096, b'{"type":"label","id":"1"}'],
+    ids=["torn", "zeros", "whole"],
+)
+def test_an_entry_glued_to_what_a_crash_left_is_recovered(books, before):
+    assert between_two_replies(books, lambda text: before + text)["cost_usd"] == 1.75
+
+
+def test_unknown_types_and_roles_are_ignored_without_complaint(books):
+    unknown = line({"type": "future", "usage": usage(9)})
+    unknown += line({"type": "message", "message": {"role": "future", "usage": usage(9)}})
+    totals = between_two_replies(books, lambda text: unknown + text)
+    assert (totals["cost_usd"], totals["skipped_lines"]) == (1.75, 0)
+
+
+RESAVES = {
+    "crlf": lambda data: data.replace(b"\n", b"\r\n"),
+    "bom": lambda data: b"\xef\xbb\xbf" + data,
+    "no final newline": bytes.rstrip,
+    "blank lines": lambda data: b"\n" + data.replace(b"\n", b"\n\n"),
+    "respaced and sorted": lambda data: b"".join(
+        json.dumps(json.loads(text), sort_keys=True).encode() + b"\n" for text in data.splitlines()
+    ),
+    "floats": lambda data: data.replace(b'"input":100', b'"input":100.0'),
+}
+
+
+@pytest.mark.parametrize("resave", RESAVES.values(), ids=RESAVES)
+def test_a_resaved_file_gives_the_clean_result_and_adds_nothing(books, resave):
+    session = Session(books.root)
+    session.run(100, text="café", responseId=None)
+    session.use("bash")
+    session.entry("compaction", summary="…", usage=usage(5))
+    clean = books.report()
+    session.path.write_bytes(resave(session.data))
+    assert books.report() == clean == Books(books.folder, "fresh").report()
+
+
+def test_a_file_saved_as_utf16_is_named_once(home):
+    session = home.session()
+    session.reply()
+    session.path.write_bytes(session.data.decode().encode("utf-16"))
+    assert (
+        f"{session.path}, byte 0: the first line is not a session header in UTF-8"
+        in home.run("report").stderr
+    )
+    assert home.run("report").stderr == ""
+
+
+def test_a_file_recreated_without_its_header_is_the_same_session(books):
+    session = Session(books.root)
+    session.reply(100, 1.0)
+    books.report()
+    session.path.unlink()
+    books.report()
+    session.reply(10, 0.5)
+    assert [(row["id"], row["cost_usd"]) for row in books.report()["rows"]] == [(session.id, 1.5)]
+
+
+def test_unrelated_entries_that_share_an_id_and_a_time_both_count(books):
+    for text in ("one", "two"):
+        session = Session(
+            books.root, id="same", cwd=f"/work/{text}", name=f"{text}.jsonl", live=False
+        )
+        session.reply(100, text=text, responseId=None)["id"] = "abcd1234"
+        session.save()
+    totals = books.report()["totals"]
+    assert (totals["tokens"]["input"], totals["sessions"]) == (200, 2)
+
+
+def test_links_loops_and_odd_names_count_each_file_once(books):
+    outside = Session(books.folder / "outside")
+    outside.reply(1)
+    Session(books.root / "a b/[x]*", name="\n.jsonl").reply(20)
+    Session(books.root / ".hidden/dir.jsonl").reply(300)
+    os.mkfifo(books.root / "pipe.jsonl")
+    for name, target in {
+        "loop": ".",
+        "l1": "../outside",
+        "l2.jsonl": outside.path,
+        "x.jsonl": "gone",
+    }.items():
+        (books.root / name).symlink_to(target)
+    assert books.report()["totals"]["tokens"]["input"] == 321
+    assert (len(books.ingest.files), books.ingest.unreadable) == (3, {})
+
+
+def test_a_clock_that_was_put_back_loses_nothing(books):
+    session = Session(books.root, at=NOON)
+    session.run(100, 1.0)
+    session.at -= 86_400_000 * 40
+    session.run(10, 0.5)
+    assert [row["cost_usd"] for row in books.report("month")["rows"]] == [0.5, 1.0]
+    spans = books.new_spans()
+    assert len(spans) == 6
+    assert all(0 <= span.step.end - span.step.start < 1000 for span in spans)
