@@ -107,10 +107,27 @@ def totals_by(
             f" {'JOIN' if root else 'CROSS JOIN'} sessions ON number = session"
             + (" WHERE root = :root" if root else "")
             + (f" GROUP BY {', '.join(columns)}" if columns else ""),
-            parameters
-            | {"subscriptions": msgspec.json.encode(subscriptions).decode(), "root": root},
+            parameters | _filters(subscriptions, root),
         )
         return {row[: len(by)]: Totals(*row[len(by) :]) for row in found if row[len(by)]}
+
+
+def metered_cost(
+    ledger: Ledger, period: Period, subscriptions: Sequence[str], root: int | None = None
+) -> float:
+    """The one sum that a budget needs, several times faster than `totals_by` gives it."""
+    with ledger.reading():
+        rows, parameters = _rows(ledger, "spend", period)
+        found = ledger.execute(
+            f"SELECT total(cost) FROM {rows} r WHERE NOT {_SUBSCRIBED}"
+            + (" AND session IN (SELECT number FROM sessions WHERE root = :root)" if root else ""),
+            parameters | _filters(subscriptions, root),
+        )
+        return float(found.fetchone()[0])
+
+
+def _filters(subscriptions: Sequence[str], root: int | None) -> dict[str, Any]:
+    return {"subscriptions": msgspec.json.encode(subscriptions).decode(), "root": root}
 
 
 def activity(ledger: Ledger, period: Period = ALL_TIME) -> Activity:

@@ -11,7 +11,7 @@ from otel_pi.pricing import vendors
 from otel_pi.sessions.models import Catalog, ModelCost
 from otel_pi.sessions.roots import agent_folders
 from otel_pi.settings import Settings
-from otel_pi.settings.schema import Price, PriceTier
+from otel_pi.settings.prices import Price, PriceTier
 
 USER = "your table"
 PI = "Pi's catalogs"

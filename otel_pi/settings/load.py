@@ -1,13 +1,15 @@
 """Layer flags over variables over the config file."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import inspect
 
 from otel_pi.errors import UserError
+from otel_pi.settings.prices import Price, fault_in, respelled, snake_case
 from otel_pi.settings.schema import Settings
 
 PREFIX = "OTEL_PI_"
@@ -17,6 +19,7 @@ STANDARD_VARIABLES = {
 }
 
 Key = tuple[str, ...]
+T = TypeVar("T")
 
 
 def _xdg_folder(variable: str, default: str) -> str:
@@ -39,37 +42,63 @@ def load_settings(flags: Mapping[str, object] | None = None, path: str | None = 
     values = read_config(path)
     settings = convert(values, path)
     for variable, key, value in environment_overrides():
-        table = values
-        for part in key[:-1]:
-            if not isinstance(table.get(part), dict):
-                table[part] = {}
-            table = table[part]
-        table[key[-1]] = value
+        table_at(values, key[:-1])[key[-1]] = value
         settings = convert(values, variable)
     given = {name: value for name, value in (flags or {}).items() if value is not None}
     return convert(values | given, "the command line") if given else settings
 
 
+def table_at(table: Any, key: Key, new: Callable[[], object] = dict) -> Any:
+    """The table at `key`, made if it is missing or switched off."""
+    for part in key:
+        if not isinstance(table.get(part), dict):
+            table[part] = new()
+        table = table[part]
+    return table
+
+
 def read_config(path: str) -> dict[str, Any]:
     try:
         with open(path, encoding="utf-8-sig") as file:
-            return msgspec.toml.decode(file.read())  # type: ignore[no-any-return]
+            text = file.read()
+        return msgspec.toml.decode(text)  # type: ignore[no-any-return]
     except FileNotFoundError:
         return {}
     except UnicodeDecodeError:
         raise UserError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except msgspec.DecodeError as error:
-        raise UserError(f"{path}: not valid TOML: {error}") from None
+        bare = re.search(r"^\s*\[pricing\.([^\"'\]]*[/*:][^\"'\]]*)\]", text, re.MULTILINE)
+        hint = f'; the name needs quotes: [pricing."{bare[1]}"]' if bare else ""
+        raise UserError(f"{path}: not valid TOML: {error}{hint}") from None
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
 
 
 def convert(values: Mapping[str, Any], origin: str) -> Settings:
+    if isinstance(table := values.get("pricing"), dict):
+        prices = {key: _price(key, price, origin) for key, price in table.items()}
+        values = {**values, "pricing": prices}
+    return _convert(values, Settings, origin)
+
+
+def _price(key: str, price: object, origin: str) -> Price:
+    origin = f'{origin}: pricing."{key}"'
+    if fault := fault_in(key, price):
+        raise UserError(f"{origin}: {fault}")
+    return _convert(respelled(price), Price, origin)
+
+
+def _convert(values: object, section: type[T], origin: str) -> T:
     try:
-        return msgspec.convert(values, Settings, strict=False)
+        return msgspec.convert(values, section, strict=False)
     except msgspec.ValidationError as error:
-        cause = next(_unknown_keys(values, inspect.type_info(Settings), ()), None)
-        raise UserError(f"{origin}: {cause or str(error).replace('`$.', '`')}") from None
+        cause = next(_unknown_keys(values, inspect.type_info(section), ()), str(error))
+        if re.search(r"at `\$\.budget\.(session|daily|monthly)", cause):
+            place = cause.rpartition("$.")[2].rstrip("`")
+            is_level = place.count(".") > 1
+            wanted = "dollars, 0 or more," if is_level else "a table of warn, downgrade and block,"
+            cause = f"{place} must be {wanted} or false"
+        raise UserError(f"{origin}: {cause.replace('`$.', '`')}") from None
 
 
 def fields(
@@ -133,13 +162,11 @@ def _unknown_keys(value: object, kind: inspect.Type, at: Key) -> Iterator[str]:
         if isinstance(option, inspect.ListType) and isinstance(value, list):
             for item in value:
                 yield from _unknown_keys(item, option.item_type, at)
-        elif isinstance(option, inspect.DictType) and isinstance(value, dict):
-            for name, item in value.items():
-                yield from _unknown_keys(item, option.value_type, (*at, f'"{name}"'))
         elif isinstance(option, inspect.StructType) and isinstance(value, dict):
             known = {field.encode_name: field.type for field in option.fields}
             for name, item in value.items():
                 if name in known:
                     yield from _unknown_keys(item, known[name], (*at, name))
                 else:
-                    yield f"unknown setting {'.'.join((*at, name))}{suggestion(name, known)}"
+                    hint = suggestion(snake_case(name), known) or f"; known: {', '.join(known)}"
+                    yield f"unknown setting {'.'.join((*at, name))}{hint}"

@@ -4,34 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from otel_pi import limits
 from otel_pi.settings.anomalies import Thresholds
+from otel_pi.settings.budget import Budget, Guard
+from otel_pi.settings.prices import Price, PriceList
 from otel_pi.settings.section import Section
-
-Rate = Annotated[float, Meta(ge=0, le=limits.DOLLARS_PER_MILLION_TOKENS)]
-
-
-class PriceTier(Section, kw_only=True):
-    above: Annotated[int, Meta(ge=0)]
-    input: Rate
-    output: Rate
-    cache_read: Rate | None = None
-    cache_write: Rate | None = None
-
-
-class Price(Section, kw_only=True):
-    """USD per million tokens, or the name of the model whose price applies."""
-
-    input: Rate | None = None
-    output: Rate | None = None
-    cache_read: Rate | None = None
-    cache_write: Rate | None = None
-    tiers: list[PriceTier] = []
-    alias: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.alias is None and (self.input is None or self.output is None):
-            raise ValueError("a price needs both `input` and `output`, or an `alias`")
 
 
 class Settings(Section, kw_only=True):
@@ -75,3 +51,7 @@ class Settings(Section, kw_only=True):
     pricing: Annotated[
         dict[str, Price], Meta(description="Your own prices, in USD per million tokens.")
     ] = {}
+    price_list: PriceList = field(default_factory=PriceList)
+    # None until the user sets one. The defaults apply all the same, but raise no alert.
+    budget: Budget | None = None
+    guard: Guard = field(default_factory=Guard)

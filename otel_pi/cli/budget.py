@@ -1,0 +1,102 @@
+import click
+
+from otel_pi.cli.options import json_option, print_json
+
+
+@click.group(invoke_without_command=True)
+@click.option("--session", metavar="ID", help="The session to judge.  [default: the latest]")
+@json_option
+@click.pass_context
+def budget(context: click.Context, session: str | None, as_json: bool) -> None:
+    """Show spend against the session, daily and monthly limits, or change them.
+
+    \b
+    Examples:
+      otel-pi budget
+      otel-pi budget set daily.block=20 session.warn=off
+    """
+    if context.invoked_subcommand:
+        context.obj = session
+        return
+    from otel_pi import clock
+    from otel_pi.cli.reading import caught_up
+    from otel_pi.guard import install
+    from otel_pi.guard.budget import budget_report
+    from otel_pi.reports.lookup import find_session
+
+    with caught_up() as ingest:
+        chosen = None if session is None else find_session(ingest.ledger, session)
+        report = budget_report(ingest.ledger, ingest.settings, clock.now(), chosen)
+    if as_json:
+        print_json(report)
+        return
+    from otel_pi.guard.budget_table import print_budget
+    from otel_pi.reports.tables import console
+
+    out = console()
+    print_budget(out, report)
+    if report["enabled"] and not install.status().installed:
+        out.print("Nothing enforces this until you run `otel-pi extension install`.", style="dim")
+
+
+@budget.command("set")
+@click.argument("assignments", nargs=-1, metavar="KEY=VALUE...")
+def set_(assignments: tuple[str, ...]) -> None:
+    """Change limits or other budget settings in the config file.
+
+    A limit is dollars, `off` or `default`.
+
+    \b
+    Example:
+      otel-pi budget set daily.block=20 monthly=off downgrade.model=claude-haiku-4-5
+    """
+    from otel_pi.guard.changes import set_values
+    from otel_pi.settings import config_path
+
+    _say(set_values(config_path(), assignments))
+
+
+@budget.command()
+def on() -> None:
+    """Put the limits back in force."""
+    _switch(True)
+
+
+@budget.command()
+def off() -> None:
+    """Lift every limit, and keep its value."""
+    _switch(False)
+
+
+@budget.command()
+@click.argument("scopes", nargs=-1, metavar="[session|daily|monthly]...")
+@click.option("--session", metavar="ID", help="The session to reset.  [default: the latest]")
+@click.pass_obj
+def reset(outer_session: str | None, scopes: tuple[str, ...], session: str | None) -> None:
+    """Count from now on, by default for the day and the month. No history is deleted."""
+    from otel_pi.cli.reading import caught_up
+    from otel_pi.guard import changes
+    from otel_pi.ledger import sessions
+    from otel_pi.reports.lookup import find_session
+    from otel_pi.settings import config_path
+
+    session, root_id = session or outer_session, None
+    if session or "session" in scopes:
+        scopes = scopes or ("session",)
+        with caught_up() as ingest:
+            root_id = sessions.get(ingest.ledger, find_session(ingest.ledger, session).root).id
+    _say(changes.reset(config_path(), scopes, root_id))
+
+
+def _switch(to: bool) -> None:
+    from otel_pi.guard.changes import switch
+    from otel_pi.settings import config_path
+
+    _say(switch(config_path(), to))
+
+
+def _say(lines: list[str]) -> None:
+    from otel_pi.text import printable
+
+    for line in lines:
+        click.echo(printable(line))

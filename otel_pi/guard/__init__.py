@@ -1,0 +1,1 @@
+"""Budgets, and the Pi extension that enforces them."""

@@ -1,0 +1,60 @@
+"""The budget report for a terminal."""
+
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.text import Text
+
+from otel_pi.guard.budget import Json
+from otel_pi.reports.tables import bar, cell, share, table
+from otel_pi.reports.usage_table import cost
+from otel_pi.settings.budget import LEVELS, SCOPES
+from otel_pi.text import counted, dollars, short_id
+
+COLOURS = {"ok": "green", "warn": "yellow", "downgrade": "magenta", "block": "red"}
+
+
+def print_budget(out: Console, report: Json) -> None:
+    made = table("Budget", ">Spent", ">Warn", ">Downgrade", ">Block", ">Used", "", "")
+    for scope in SCOPES:
+        spent, limits = report["spend_usd"][scope], report["limits_usd"][scope]
+        highest = max((usd for usd in limits.values() if usd is not None), default=0)
+        figures = {
+            "cost_usd": spent,
+            "estimated_usd": report["estimated_usd"][scope],
+            "lower_bound": report["unpriced_calls"][scope] or report["incomplete_calls"][scope],
+        }
+        named = scope == "session" and report["session_id"]
+        verdict = report["verdicts"][scope]
+        made.add_row(
+            cell(scope) + cell(f" {short_id(named)}" if named else "", "dim"),
+            cost(figures),
+            *("off" if limits[level] is None else dollars(limits[level]) for level in LEVELS),
+            share(spent, highest),
+            bar(min(spent, highest), highest, 8),
+            Text("" if verdict == "ok" else verdict, COLOURS[verdict]),
+        )
+    out.print(made)
+    out.print()
+    verdict = Text(f"Verdict: {report['verdict']}", f"bold {COLOURS[report['verdict']]}")
+    out.print(Text.assemble(verdict, f" ({report['reason']})" if report["reason"] else ""))
+    for note in _notes(report):
+        out.print(note, style="dim")
+
+
+def _notes(report: Json) -> Iterator[str]:
+    if not report["enabled"]:
+        yield "Budgets are off; `budget on` turns them on."
+    for key in ("blocking", "downgrading"):
+        if report["enabled"] and not report[key]:
+            yield f"{key.capitalize()} is off."
+    for scope, moment in report["reset_at"].items():
+        yield f"The {scope} budget counts from its reset at {moment[:16].replace('T', ' ')}."
+    if unpriced := max(report["unpriced_calls"].values()):
+        yield f"≥ No price for {counted(unpriced, 'call')}; see `otel-pi prices`."
+    if incomplete := max(report["incomplete_calls"].values()):
+        yield f"≥ Usage was not recorded for {counted(incomplete, 'call')}."
+    if any(report["estimated_usd"].values()):
+        yield "~ Some of it is estimated; see `otel-pi prices`."
+    if subscribed := report["subscription_usd"]["monthly"]:
+        yield f"Subscription use this month, {dollars(subscribed)} at list price, is not counted."
