@@ -1,7 +1,7 @@
 """Make calls out of the usage that Pi records."""
 
-from otel_pi.accounting.facts import Call
-from otel_pi.accounting.failures import ABORTED, classify
+from otel_pi.accounting.facts import Call, Observed, Setup
+from otel_pi.accounting.failures import ABORTED, OTHER, classify
 from otel_pi.accounting.spend import Spend
 from otel_pi.sessions.entries import Assistant, Cost, Usage
 
@@ -55,9 +55,19 @@ def reply_call(key: int, at: int, lead: int, reply: Assistant) -> Call:
     if usage.damaged:
         call.incomplete = True
     elif call.cost is None and not call.spend:
+        call.all_zero = True
         # All zeros are right for a request that was refused or never sent, and only then.
         call.incomplete = bool(not call.failed or reply.content or reply.response_id)
     return call
+
+
+def add_observed(call: Call, setup: Setup | None, request: Observed | None) -> None:
+    observed = call.observed = request or Observed()
+    if setup:
+        observed.version = setup.version
+        observed.window = setup.window_for(call.provider, call.request_model or call.model)
+    if call.error == OTHER and observed.statuses:
+        call.error = classify(str(observed.statuses[-1]))[0]
 
 
 def side_call(key: int, at: int, kind: str, usage: Usage | None, model: tuple[str, str]) -> Call:

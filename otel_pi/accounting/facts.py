@@ -14,6 +14,7 @@ from otel_pi.accounting.spend import NOTHING, Spend
 ASSISTANT = "assistant"
 COMPACTION = "compaction"
 BRANCH_SUMMARY = "branch_summary"
+CACHE_WARM = "cache_warm"
 TOOL = "tool"
 SUBAGENT = "subagent"
 DELEGATED_KINDS = (TOOL, SUBAGENT)
@@ -32,6 +33,44 @@ class BaseFact(Struct, array_like=True, omit_defaults=True, gc=False):
     at: int
     # How long before that its message began. Copies share `at - lead`, if not always `at`.
     lead: int
+
+
+class Setup(Struct, array_like=True, gc=False):
+    """How Pi was set up, as its extension last recorded."""
+
+    version: str
+    provider: str
+    model: str
+    window: int
+
+    def window_for(self, provider: str, model: str) -> int:
+        """0 for another model, which Pi may have turned to while the extension was off."""
+        is_same = self.provider in ("", provider) and self.model in ("", model)
+        return self.window if is_same else 0
+
+
+class Observed(Struct, array_like=True, gc=False):
+    """What the Pi extension saw of one request."""
+
+    version: str = ""
+    window: int = 0
+    # A hash of the payload.
+    payload: int = 0
+    # The HTTP status of each attempt.
+    statuses: tuple[int, ...] = ()
+    first_token: int | None = None
+
+
+class Intake(Struct, array_like=True, omit_defaults=True, gc=False):
+    """What an entry added to the context. Only the detail pass finds this out."""
+
+    tokens: int
+    source: str = ""
+    # The skill that the text belongs to.
+    skill: str = ""
+    skill_source: str = ""
+    # A hash of a tool's name, arguments and result.
+    fingerprint: int = 0
 
 
 class Call(BaseFact, tag=0):
@@ -67,6 +106,22 @@ class Call(BaseFact, tag=0):
     source: str = ""
     # The part of a report that no child file accounts for. It changes as files arrive.
     derived: bool = False
+    # The usage is there, but holds only zeros.
+    all_zero: bool = False
+    # The branch, model or thinking level changed since the reply before. From the detail pass.
+    rebased: bool = False
+    observed: Observed | None = None
+
+    @property
+    def payload(self) -> int:
+        return self.observed.payload if self.observed else 0
+
+    @property
+    def statuses(self) -> tuple[int, ...]:
+        """Without the extension, only the status that an error's text starts with is known."""
+        seen = self.observed.statuses if self.observed else ()
+        is_unseen = self.http_status and seen[-1:] != (self.http_status,)
+        return (*seen, self.http_status) if is_unseen else seen
 
     @property
     def spend(self) -> Spend:
@@ -105,10 +160,12 @@ class Tool(BaseFact, tag=1):
     duration: int | None = None
     failed: bool = False
     nested: tuple[NestedTool, ...] = ()
+    intake: Intake | None = None
 
 
 class Prompt(BaseFact, tag=2):
-    pass
+    # Set where the prompt is a `/skill:` command.
+    intake: Intake | None = None
 
 
 class Retry(BaseFact, tag=3):
@@ -140,4 +197,18 @@ class Report(BaseFact, tag=4):
     measured: bool = False
 
 
-Fact = Call | Tool | Prompt | Retry | Report
+class CompactionNote(BaseFact, tag=5):
+    """The Pi extension's word on the compaction just before it, or on one that failed."""
+
+    reason: str = ""
+    failed: bool = False
+    aborted: bool = False
+
+
+class ShellCommand(BaseFact, tag=6):
+    """A command that the user ran with `!`."""
+
+    intake: Intake | None = None
+
+
+Fact = Call | Tool | Prompt | Retry | Report | CompactionNote | ShellCommand

@@ -6,16 +6,20 @@ import msgspec
 from msgspec import Struct
 
 from otel_pi import limits
-from otel_pi.accounting.calls import reply_call, side_call
+from otel_pi.accounting.calls import add_observed, reply_call, side_call
 from otel_pi.accounting.delegation.dispatch import Delegator, marker_in
 from otel_pi.accounting.delegation.source import Marker, Parent
 from otel_pi.accounting.facts import (
     BRANCH_SUMMARY,
     COMPACTION,
+    CompactionNote,
     Fact,
     NestedTool,
+    Observed,
     Prompt,
     Retry,
+    Setup,
+    ShellCommand,
     Tool,
     identity,
 )
@@ -26,6 +30,7 @@ from otel_pi.sessions.entries import (
     Assistant,
     Entry,
     MessageEntry,
+    Shell,
     ToolResult,
     User,
 )
@@ -51,6 +56,9 @@ class Carried(Struct, omit_defaults=True):
     memory: dict[str, str] = {}
     # By entry id, the true usage of replies whose usage Prime overwrote.
     restated: dict[str, Spend] = {}
+    # From the Pi extension: the latest setup, and the request whose reply comes next.
+    setup: Setup | None = None
+    request: Observed | None = None
 
 
 def plausible(at: int | None) -> int | None:
@@ -97,11 +105,16 @@ class Fold:
             elif type(message) is Assistant:
                 key = key or identity(began, message.model, message.response_id or message.content)
                 call = reply_call(key, at, at - began, message)
+                if carried.setup or carried.request:
+                    add_observed(call, carried.setup, carried.request)
+                    carried.request = None
                 add(call.with_spend(restated[entry.id]) if entry.id in restated else call)
                 carried.provider, carried.model = call.provider, call.model
                 carried.retryable = entry.id if call.stop in ("error", "length") else None
             elif type(message) is User:
                 add(Prompt(key or identity(began, message.content), at, at - began))
+            elif type(message) is Shell:
+                add(ShellCommand(key or identity(began, message.command), at, at - began))
         carried.last_at = at
 
     def _other(self, entry: Entry, previous_at: int) -> int:
@@ -130,15 +143,31 @@ class Fold:
                 call.lead = lead
                 if isinstance(entry, entries.Compaction):
                     call.kind, call.tokens_before = COMPACTION, entry.tokens_before
+                    if carried.setup:
+                        add_observed(call, carried.setup, None)
                 self.facts.append(call)
             case entries.ContextEdit() if entry.target_id == carried.retryable:
                 self.facts.append(Retry(_content_key(entry), at, lead))
+            case entries.Custom(custom_type=entries.EXTENSION) if self._observe(entry, at, lead):
+                return at
             case entries.Custom() | entries.CustomMessage() | entries.ChildUsage():
                 self.facts += self.delegator.entry(entry, at, lead)
         # A copy of a child's marker does not make the fork a child.
         if isinstance(entry, entries.SessionInfo | entries.Custom) and at >= carried.started:
             carried.marker = marker_in(entry) or carried.marker
         return at
+
+    def _observe(self, entry: Entry, at: int, lead: int) -> bool:
+        from otel_pi.accounting.observed import observation
+
+        found = observation(entry, at, lead)
+        if isinstance(found, Setup):
+            self.carried.setup = found
+        elif isinstance(found, Observed):
+            self.carried.request = found
+        elif isinstance(found, CompactionNote):
+            self.facts.append(found)
+        return found is not None
 
 
 def _tool(key: int, at: int, lead: int, result: ToolResult) -> Tool:

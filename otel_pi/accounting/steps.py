@@ -37,7 +37,17 @@ class Tally(Struct, array_like=True, gc=False):
     tool_calls: int = 0
 
 
-class Step(Struct, gc=False):
+class Anomaly(Struct, frozen=True, array_like=True, gc=False):
+    rule: str
+    value: int
+
+
+class _Flagged(Struct, kw_only=True, gc=False):
+    # The rules that this step was the first of its run to trip.
+    anomalies: tuple[Anomaly, ...] = ()
+
+
+class Step(_Flagged):
     trace: Trace
     id: int
     # 0 at the top of a trace.
@@ -66,6 +76,13 @@ class CallStep(Step):
     is_retry: bool = False
     # Why a compaction ran.
     reason: str = ""
+    # The context window of a reply's model, or 0.
+    window: int = 0
+
+
+class FailedCompactionStep(Step):
+    reason: str
+    aborted: bool
 
 
 class ToolStep(Step):

@@ -9,20 +9,24 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from otel_pi.accounting.anomalies.watch import Memory, Watch
 from otel_pi.accounting.facts import (
     ASSISTANT,
     COMPACTION,
     Call,
+    CompactionNote,
     Fact,
     Prompt,
     Report,
     Retry,
+    ShellCommand,
     Tool,
 )
 from otel_pi.accounting.prices import CardLookup, price
 from otel_pi.accounting.spend import Spend
 from otel_pi.accounting.steps import (
     CallStep,
+    FailedCompactionStep,
     Outcome,
     RunStep,
     Step,
@@ -35,6 +39,8 @@ from otel_pi.accounting.steps import (
 )
 from otel_pi.accounting.tool_times import tool_times
 from otel_pi.clock import DAY, MINUTE, SECOND
+from otel_pi.settings.anomalies import Thresholds
+from otel_pi.text import UNKNOWN
 
 # After a final answer, Pi writes a queued follow-up or the sign of a retry at once.
 GRACE = 2 * SECOND
@@ -83,9 +89,17 @@ class State(Struct, omit_defaults=True):
     written: int = 0
     anchors: dict[int, Anchor] = {}
     traces: list[int] = []
+    watched: Memory = field(default_factory=Memory)
+    # A compaction whose reason the Pi extension may be about to write.
+    held: CallStep | None = None
 
     @property
     def due(self) -> int | None:
+        """When `flush` will have something to report if nothing more is written."""
+        return self.written + GRACE if self.held else self.run_due
+
+    @property
+    def run_due(self) -> int | None:
         """When the open run should be reported if nothing more is written."""
         run = self.run
         if run is None or run.reported:
@@ -99,10 +113,14 @@ class State(Struct, omit_defaults=True):
 
 
 class Timeline:
-    def __init__(self, state: State, card_for: CardLookup, window_of: WindowLookup) -> None:
+    def __init__(
+        self, state: State, card_for: CardLookup, window_of: WindowLookup, thresholds: Thresholds
+    ) -> None:
         self.state = state
         self._card_for = card_for
         self._window_of = window_of
+        self._windows: dict[tuple[str, str], int] = {}
+        self._watch = Watch(state.watched, thresholds)
         self._steps: list[Step] = []
 
     def feed(self, facts: Iterable[Fact], written: int = 0) -> list[Step]:
@@ -110,6 +128,8 @@ class Timeline:
         state, self._steps = self.state, []
         state.written = written or state.written
         for fact in facts:
+            if state.held:
+                self._release(fact)
             if type(fact) is Tool:
                 self._tool(fact)
             elif type(fact) is Call and fact.kind == ASSISTANT:
@@ -125,13 +145,23 @@ class Timeline:
             elif type(fact) is Report:
                 self._anchor(fact)
                 continue
+            elif type(fact) is ShellCommand:
+                self._watch.shell(fact.intake.tokens if fact.intake else 0)
+                continue
+            elif type(fact) is CompactionNote:
+                self._compaction_note(fact)
+                continue
             state.last_at = fact.at
+        if state.held and not state.held.call.observed:
+            self._release()
         return self._steps
 
-    def flush(self) -> list[Step]:
-        """Report the open run as it stands."""
+    def flush(self, now: int | None = None) -> list[Step]:
+        """Report the open run as it stands; with a time given, only if it is due by then."""
         self._steps = []
-        self._end_run()
+        self._release()
+        if now is None or (self.state.run_due or 0) <= now:
+            self._end_run()
         return self._steps
 
     def _prompt(self, prompt: Prompt) -> None:
@@ -143,6 +173,7 @@ class Timeline:
         else:
             run = self._begin_run(prompt.key, prompt.at)
         run.phase, run.prompted, run.end = "working", True, max(run.end, prompt.at)
+        self._watch.prompt()
 
     def _reply(self, reply: Call) -> None:
         duration = reply.lead if reply.duration is None else reply.duration
@@ -164,6 +195,8 @@ class Timeline:
             step = CallStep(
                 run.trace, reply.key, parent, start, reply.at, not timed, reply, is_retry
             )
+            step.window = self._window(reply)
+            self._watch.reply(step)
             self._steps.append(step)
         if (reply.tool_calls or reply.stop == "toolUse") and not reply.failed:
             run.phase = "working"
@@ -220,8 +253,12 @@ class Timeline:
             trace, parent = run.trace, (not call.derived and call.via) or run_id(run.trace.key)
         else:
             trace, parent = Trace(call.key, start), 0
-        reason = self._compaction_reason(call, run) if call.kind == COMPACTION else ""
-        self._steps.append(CallStep(trace, call.key, parent, start, end, True, call, reason=reason))
+        step = CallStep(trace, call.key, parent, start, end, True, call)
+        self._watch.side_call(step)
+        if call.kind == COMPACTION:
+            step.reason, state.held = self._compaction_reason(call, run), step
+        else:
+            self._steps.append(step)
         if run and run.trace == trace:
             run.tally.spend += self._priced(call)
             if run.phase != "answered" and not call.derived:
@@ -230,10 +267,44 @@ class Timeline:
     def _compaction_reason(self, call: Call, run: Run | None) -> str:
         if run and run.phase == "retrying":
             return "overflow"
-        window = self._window_of(call.provider, call.model)
-        is_full = window is not None and call.tokens_before > window - RESERVE_TOKENS
+        window = self._window(call)
+        is_full = window > 0 and call.tokens_before > window - RESERVE_TOKENS
         # A manual compaction aborts the run first, so one in the middle of a run is automatic.
         return "threshold" if is_full or (run and run.phase == "working") else "manual"
+
+    def _release(self, following: Fact | None = None) -> None:
+        step, self.state.held = self.state.held, None
+        if step is None:
+            return
+        if type(following) is CompactionNote and not following.failed:
+            step.reason = step.reason if following.reason == UNKNOWN else following.reason
+        self._steps.append(step)
+
+    def _compaction_note(self, note: CompactionNote) -> None:
+        if not note.failed:
+            return
+        run = self.state.run
+        if run and note.at - run.end <= AFTERMATH:
+            trace, parent = run.trace, run_id(run.trace.key)
+        else:
+            trace, parent = Trace(note.key, note.at), 0
+        step = FailedCompactionStep(
+            trace, note.key, parent, note.at, note.at, True, note.reason, note.aborted
+        )
+        self._watch.failed_compaction(step)
+        self._steps.append(step)
+
+    def _window(self, call: Call) -> int:
+        """What Pi itself went by beats the catalog."""
+        if call.observed and call.observed.window:
+            return call.observed.window
+        model = call.provider, call.model
+        window = self._windows.get(model)
+        if window is None:
+            requested = call.provider, call.request_model or call.model
+            window = self._window_of(*model) or self._window_of(*requested) or 0
+            self._windows[model] = window
+        return window
 
     def _anchor(self, report: Report) -> None:
         anchors, run = self.state.anchors, self.state.run
@@ -250,6 +321,7 @@ class Timeline:
         self._end_run()
         self.state.traces = [*self.state.traces[1 - REMEMBERED_TRACES :], key]
         self.state.run = Run(Trace(key, start), start)
+        self._watch.begin_run(key, {anchor.trace.key for anchor in self.state.anchors.values()})
         return self.state.run
 
     def _end_turn(self, run: Run) -> None:
@@ -274,7 +346,9 @@ class Timeline:
     ) -> None:
         for tool, timing in zip(tools, tool_times(tools, called, has_durations), strict=True):
             start, end, estimated, ran = timing
-            self._steps.append(ToolStep(trace, tool.key, parent, start, end, estimated, tool, ran))
+            step = ToolStep(trace, tool.key, parent, start, end, estimated, tool, ran)
+            self._watch.tool(step)
+            self._steps.append(step)
 
     def _end_run(self) -> None:
         run = self.state.run
@@ -305,7 +379,9 @@ class Timeline:
         )
 
 
-def replay(facts: Iterable[Fact], card_for: CardLookup, window_of: WindowLookup) -> list[Step]:
+def replay(
+    facts: Iterable[Fact], card_for: CardLookup, window_of: WindowLookup, thresholds: Thresholds
+) -> list[Step]:
     """All the steps of a session."""
-    timeline = Timeline(State(), card_for, window_of)
+    timeline = Timeline(State(), card_for, window_of, thresholds)
     return timeline.feed(facts) + timeline.flush()

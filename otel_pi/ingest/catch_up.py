@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-from otel_pi import clock
+from otel_pi import clock, limits
 from otel_pi.accounting.delegation.dispatch import side_reports
 from otel_pi.accounting.facts import identity
 from otel_pi.ingest import discover
@@ -28,6 +28,10 @@ LOGGED_FLAWS_PER_READ = 20
 # Between full scans, only what was named this recently is looked for.
 RECENT_LEADS = clock.DAY
 PARTLY_READ = 0
+# The detail pass reads all of a catch-up this small, and of a larger one only what is recent.
+SMALL_BYTES = 8 * limits.MIB
+RECENT_BYTES = 4 * limits.MIB
+RECENTLY_WRITTEN = 30 * clock.MINUTE
 
 # Told how much work is done, and how much there is in all.
 Progress = Callable[[int, int], None]
@@ -122,7 +126,23 @@ class Ingest:
         # Pi's file names start with their time, so this reads most originals before their copies.
         changed.sort(key=os.path.basename)
         with self.ledger.reading():
-            return [job for path in changed if (job := self._job(scan, path))]
+            jobs = [job for path in changed if (job := self._job(scan, path))]
+        self._choose_detail(jobs)
+        return jobs
+
+    def _choose_detail(self, jobs: Sequence[Job]) -> None:
+        if sum(job.unread for job in jobs) <= SMALL_BYTES:
+            for job in jobs:
+                job.detailed = True
+            return
+        # A history that was just copied here is all recent, hence the budget.
+        since, budget = clock.now() - RECENTLY_WRITTEN, RECENT_BYTES
+        recent = [job for job in jobs if job.found.modified >= since]
+        for job in sorted(recent, key=lambda job: -job.found.modified):
+            if job.unread < job.found.size and self._stamps[job.path] != PARTLY_READ:
+                job.detailed = True
+            elif job.unread <= budget:
+                job.detailed, budget = True, budget - job.unread
 
     def _job(self, scan: Scan, path: str) -> Job | None:
         found, known = scan.files[path], files.known(self.ledger, path)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
@@ -11,29 +12,37 @@ from otel_pi.accounting.calls import spend_of
 from otel_pi.accounting.delegation import marks
 from otel_pi.accounting.delegation.dispatch import marker_in_path
 from otel_pi.accounting.delegation.tree import parent_mark
-from otel_pi.accounting.facts import Call, Fact, Report
+from otel_pi.accounting.facts import CACHE_WARM, Call, Fact, Report
 from otel_pi.accounting.fold import Carried, Fold, entry_time
 from otel_pi.accounting.spend import Spend
 from otel_pi.ledger.packing import Parcel, make_parcel
 from otel_pi.ledger.sessions import Description
 from otel_pi.sessions.blocks import Block, Position, Reader, next_block, read_mark
-from otel_pi.sessions.decode import Flaw, decode_block, find_header
-from otel_pi.sessions.entries import ChildUsage
+from otel_pi.sessions.decode import Flaw, decode_block, decode_lines, find_header
+from otel_pi.sessions.entries import ChildUsage, Entry
 from otel_pi.sessions.projects import is_excluded, project_of
 from otel_pi.sessions.scan import Found
+
+if TYPE_CHECKING:
+    from otel_pi.accounting.detail import Detail
 
 # A longer file takes several jobs, which bounds both memory and the size of a transaction.
 JOB_BYTES = 16 * limits.MIB
 
 
-class Cursor(Struct, array_like=True):
+class Place(Struct, array_like=True):
     """Where reading goes on, and how to tell that the bytes before that are still the same."""
 
     position: Position
     mark: bytes
     inode: int
     size: int
+
+
+class Cursor(Place):
     carried: Carried
+    # The notes of the detail pass, if that read up to here.
+    notes: bytes = b""
 
 
 class Job(Struct, gc=False):
@@ -42,6 +51,7 @@ class Job(Struct, gc=False):
     cursor: bytes | None
     exclude: Sequence[str]
     unread: int
+    detailed: bool = False
 
 
 class Reading(Struct, gc=False):
@@ -60,7 +70,7 @@ decode_cursor = msgspec.msgpack.Decoder(Cursor).decode
 def read_job(job: Job) -> Reader[Reading]:
     found, flaws = job.found, list[Flaw]()
     cursor = decode_cursor(job.cursor) if job.cursor else None
-    resumed = cursor is not None and (yield from _only_grew(cursor, found))
+    resumed = cursor is not None and (yield from only_grew(cursor, found))
     position = cursor.position if cursor and resumed else Position()
     block = yield from next_block(position, found.size)
     carried = cursor.carried if cursor and resumed else _begin(job, block, cursor, flaws)
@@ -69,10 +79,17 @@ def read_job(job: Job) -> Reader[Reading]:
 
     fold = Fold(carried, job.path)
     start = position.offset
+    detail = None
+    if job.detailed:
+        detail = yield from _begin_detail(job, carried, cursor if resumed else None)
     # Prime rewrites replies to include their children's usage, and says so only further on.
     must_look_ahead = not resumed
     while block:
-        entries = decode_block(block.lines, position.offset, flaws)
+        if detail:
+            lines = list(decode_lines(block.lines, position.offset, flaws))
+            entries: Sequence[Entry] = [line.entry for line in lines]
+        else:
+            entries = decode_block(block.lines, position.offset, flaws)
         if must_look_ahead and (found.size > JOB_BYTES or ChildUsage in map(type, entries)):
             must_look_ahead = False
             if restated := (yield from _restated_usage(found.size)):
@@ -81,12 +98,16 @@ def read_job(job: Job) -> Reader[Reading]:
                     return Reading(job, [], job.cursor)
                 carried.restated = restated
                 fold, position = Fold(carried, job.path), Position()
+                detail = detail and (yield from _begin_detail(job, carried, None))
                 block = yield from next_block(position, found.size)
                 continue
         if block.too_long:
-            detail = f"the line is longer than {limits.LINE_BYTES // limits.MIB} MiB"
-            flaws.append(Flaw(position.offset, "too_long", detail))
-        fold.feed(entries)
+            cause = f"the line is longer than {limits.LINE_BYTES // limits.MIB} MiB"
+            flaws.append(Flaw(position.offset, "too_long", cause))
+        if detail:
+            detail.feed(fold, lines)
+        else:
+            fold.feed(entries)
         position = block.after
         if position.offset - start >= JOB_BYTES:
             break
@@ -99,17 +120,18 @@ def read_job(job: Job) -> Reader[Reading]:
     finished = block is None or position.offset >= found.size
     size = found.size if finished else position.offset
     _resolve_claims(fold.facts)
+    notes = detail.saved() if detail else b""
     return Reading(
         job,
         flaws,
-        msgspec.msgpack.encode(Cursor(position, mark, found.inode, size, fold.carried)),
+        msgspec.msgpack.encode(Cursor(position, mark, found.inode, size, fold.carried, notes)),
         finished,
         _describe(job, fold),
         make_parcel(fold.facts) if fold.facts else None,
     )
 
 
-def _only_grew(cursor: Cursor, found: Found) -> Reader[bool]:
+def only_grew(cursor: Place, found: Found) -> Reader[bool]:
     """Otherwise the file is read from its start, which is safe, since copies add nothing."""
     if found.inode != cursor.inode or found.size <= cursor.size or not cursor.position.offset:
         return False
@@ -135,6 +157,20 @@ def _begin(
         detail = "the first line is not a session header in UTF-8 JSON, so the file is not read"
         flaws.append(Flaw(0, "no_header", detail))
     return None
+
+
+def _begin_detail(job: Job, carried: Carried, resumed: Cursor | None) -> Reader["Detail"]:
+    from otel_pi.accounting.detail import Detail
+    from otel_pi.sessions.packages import installation
+
+    installed = installation(job.found.agent, carried.cwd, job.path)
+    detail = Detail(resumed.notes if resumed else b"", carried.cwd, installed)
+    if resumed and not resumed.notes:
+        position = Position()
+        while block := (yield from next_block(position, resumed.position.offset)):
+            detail.recall(block.lines)
+            position = block.after
+    return detail
 
 
 def _restated_usage(size: int) -> Reader[dict[str, Spend]]:
@@ -169,7 +205,7 @@ def _real(mark: str) -> str:
 
 def _describe(job: Job, fold: Fold) -> Description:
     carried = fold.carried
-    activity = (f.at for f in reversed(fold.facts) if type(f) is not Call or f.kind != "cache_warm")
+    activity = (f.at for f in reversed(fold.facts) if type(f) is not Call or f.kind != CACHE_WARM)
     active_at = next(activity, None)
     return Description(
         carried.session_id,

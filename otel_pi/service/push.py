@@ -46,8 +46,15 @@ class Pusher:
         origin = resource(host_label(ledger, snapshots.settings), ledger.get("instance"))
         self._push: Callable[[], bool | None]
         if endpoint.signal == "traces":
-            feed = SpanFeed(ledger, LIVE, window_of, captures_content())
-            self._push = SpanDelivery(feed, exporter, origin).step
+            thresholds = snapshots.settings.anomalies
+            feed = SpanFeed(ledger, LIVE, window_of, captures_content(), thresholds)
+            delivery = SpanDelivery(feed, exporter, origin)
+
+            def push_spans() -> bool | None:
+                feed.use(snapshots.settings.anomalies)
+                return delivery.step()
+
+            self._push = push_spans
         else:
             producer = LedgerProducer(partial(snapshots.take, Collection("otlp", self._interval)))
             self._push = MetricDelivery(ledger, producer, exporter, origin).push

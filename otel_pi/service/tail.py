@@ -153,6 +153,7 @@ class Tail:
 
     def _count(self) -> bool:
         ingest = self._ingest
+        self._snapshots.contexts.refresh(ingest, clock.now())
         counted_all = Meter(ingest.ledger, ingest.settings, ingest.prices.window).advance(
             clock.now()
         )

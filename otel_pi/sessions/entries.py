@@ -15,6 +15,8 @@ Duration = Annotated[float, Meta(ge=0, le=limits.DURATION_MS)]
 EpochMillis = Annotated[int, Meta(ge=0, le=2**53)]
 
 ABSENT = Raw(b"null")
+# The `customType` of the entries that our own Pi extension writes.
+EXTENSION = "otel-pi"
 BUILTIN_TOOLS = frozenset(
     {"read", "bash", "powershell", "edit", "write", "grep", "find", "ls", "codemode", "tool_search"}
 )
@@ -95,7 +97,7 @@ class System(Message, tag="system"):
 
 
 class Shell(Message, tag="bashExecution"):
-    pass
+    command: str = ""
 
 
 class Entry(Record, tag_field="type"):

@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from otel_pi import clock
-from otel_pi.accounting.timeline import WindowLookup
-from otel_pi.ledger import sessions
+from otel_pi.ledger import sessions, timelines
 from otel_pi.ledger.database import Ledger
-from otel_pi.ledger.series import Labels
+from otel_pi.ledger.series import METER, Labels
 from otel_pi.ledger.sessions import Session
 from otel_pi.ledger.totals import Period, Totals, totals_by
 from otel_pi.settings import Settings
@@ -72,22 +71,21 @@ def session_labels(session: Session, slots: Slots) -> Labels:
 
 
 def session_gauges(
-    ledger: Ledger, active: list[Session], slots: Slots, window_of: WindowLookup
+    ledger: Ledger, session: Session, labels: Labels, slots: Slots, window: int | None
 ) -> Iterator[Sample]:
-    # Of two sessions with one id and one project name, the latest comes last and wins.
-    for session in reversed(active):
-        labels = session_labels(session, slots)
-        model = slots.slot("provider", session.provider), slots.slot("model", session.model)
-        yield (
-            metrics.SESSION_INFO,
-            (*labels, *model, "delegated" if session.parent else "direct"),
-            1,
-        )
-        yield metrics.SESSION_START, labels, session.started / 1000
-        yield metrics.SESSION_ACTIVITY, labels, session.active_at / 1000
-        if window := window_of(session.provider, session.model):
-            yield metrics.CONTEXT_WINDOW, labels, window
-        if session.parent is None:
-            totals = totals_by(ledger, (), root=session.number).get((), Totals())
-            yield metrics.SESSION_COST, labels, round(totals.cost, 9)
-            yield metrics.SESSION_DIRECT_COST, labels, round(totals.cost - totals.delegated, 9)
+    model = slots.slot("provider", session.provider), slots.slot("model", session.model)
+    yield (
+        metrics.SESSION_INFO,
+        (*labels, *model, "delegated" if session.parent else "direct"),
+        1,
+    )
+    yield metrics.SESSION_START, labels, session.started / 1000
+    yield metrics.SESSION_ACTIVITY, labels, session.active_at / 1000
+    if window:
+        yield metrics.CONTEXT_WINDOW, labels, window
+    if session.parent is None:
+        totals = totals_by(ledger, (), root=session.number).get((), Totals())
+        yield metrics.SESSION_COST, labels, round(totals.cost, 9)
+        yield metrics.SESSION_DIRECT_COST, labels, round(totals.cost - totals.delegated, 9)
+    for rule, at in timelines.load(ledger, METER, session.number).watched.tripped_at.items():
+        yield metrics.LAST_ANOMALY, (*labels, rule), at / 1000

@@ -1,13 +1,22 @@
 """What facts and steps add to the counters and histograms."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
+from otel_pi.accounting.context.intake import read_in
 from otel_pi.accounting.facts import ASSISTANT, COMPACTION, Fact
 from otel_pi.accounting.prices import CardLookup
 from otel_pi.accounting.rollup import PROMPTS, roll_up
 from otel_pi.accounting.spend import Spend
-from otel_pi.accounting.steps import CallStep, RunStep, Step, ToolStep, TurnStep
+from otel_pi.accounting.steps import (
+    CallStep,
+    FailedCompactionStep,
+    RunStep,
+    Step,
+    ToolStep,
+    TurnStep,
+)
 from otel_pi.ledger.series import Exemplar, Labels, Series, SeriesKey
 from otel_pi.ledger.sessions import Session
 from otel_pi.telemetry import catalogue as metrics
@@ -19,6 +28,7 @@ class Increments:
     def __init__(self) -> None:
         self.series: dict[tuple[Metric, Labels], Series] = {}
         self.has_estimates = False
+        self._read_in: Counter[tuple[Labels, tuple[str, str, str]]] = Counter()
 
     def count(self, metric: Metric, labels: Labels, amount: float = 1) -> None:
         found = self.series.get((metric, labels))
@@ -41,13 +51,17 @@ class Increments:
         series = self.observe(metric, labels, seconds)
         series.exemplar = Exemplar(seconds, step.end, step.trace.key, step.id)
 
-    def fitted(self, slots: Slots) -> dict[SeriesKey, Series]:
+    def fitted(self, slots: Slots, most_names: int) -> dict[SeriesKey, Series]:
         merged: dict[SeriesKey, Series] = {}
         for (metric, labels), increment in self.series.items():
             merged.setdefault((metric.name, slots.fit(metric, labels)), Series()).absorb(increment)
+        # Of the names that turn up together, the largest get the free slots.
+        for (project, origin), tokens in self._read_in.most_common():
+            key = metrics.SOURCE_TOKENS.name, slots.fit_source(project, *origin, most_names)
+            merged.setdefault(key, Series()).value += tokens
         return merged
 
-    def add_facts(self, session: Session, facts: Iterable[Fact], card_for: CardLookup) -> None:
+    def add_facts(self, session: Session, facts: Sequence[Fact], card_for: CardLookup) -> None:
         """The same sums as the reports', so that the two cannot disagree."""
         project = session.agent, session.project
         rollup = roll_up(facts, card_for)
@@ -79,10 +93,14 @@ class Increments:
             else:
                 self.count(metrics.TOOL_CALLS, (*project, tool), calls)
                 self.count(metrics.TOOL_ERRORS, (*project, tool), errors)
+        for origin, tokens in read_in(facts):
+            self._read_in[project, origin] += tokens
 
     def add_steps(self, session: Session, steps: Iterable[Step]) -> None:
         project = session.agent, session.project
         for step in steps:
+            for anomaly in step.anomalies:
+                self.count(metrics.ANOMALIES, (*project, anomaly.rule))
             if type(step) is ToolStep:
                 if step.ran:
                     self.time(metrics.TOOL_DURATION, (session.agent, step.tool.name), step)
@@ -100,6 +118,8 @@ class Increments:
                 self.count(metrics.RUNS, (*project, step.outcome))
                 if not step.estimated:
                     self.time(metrics.RUN_DURATION, project, step)
+            elif type(step) is FailedCompactionStep:
+                self.count(metrics.COMPACTION_FAILURES, (*project, step.reason))
 
     def _add_call(self, model: Labels, step: CallStep) -> None:
         call = step.call
@@ -111,6 +131,9 @@ class Increments:
             self.count(metrics.MODEL_ERRORS, (*model, call.error))
         if step.is_retry:
             self.count(metrics.RETRIES, model)
+        if call.observed and call.observed.first_token is not None:
+            agent_and_model = model[0], call.provider, call.model
+            self.observe(metrics.FIRST_TOKEN, agent_and_model, call.observed.first_token / 1000)
         request = (
             "chat",
             gen_ai_provider(call.provider),

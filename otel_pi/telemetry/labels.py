@@ -46,11 +46,18 @@ class Slots:
             for label, value in zip(metric.labels, values, strict=True)
         )
 
-    def slot(self, pool: str, value: str) -> str:
+    def fit_source(self, project: Labels, kind: str, name: str, source: str, most: int) -> Labels:
+        """For a counter by source. Only the name folds, so sums by kind and source stay exact."""
+        is_named = self.slot("attribution", f"{kind} {source} {name}", most) != OTHER
+        agent, project_name = self.slot("agent", project[0]), self.slot("project", project[1])
+        name = (printable(name) or UNKNOWN) if is_named else OTHER
+        return agent, project_name, kind, name, self.slot("source", source)
+
+    def slot(self, pool: str, value: str, limit: int | None = None) -> str:
         value = printable(value) or UNKNOWN
         taken = series.slots(self._ledger)[pool]
         if value not in taken:
-            if len(taken) >= self._limit:
+            if len(taken) >= (limit or self._limit):
                 return OTHER
             if self._may_take:
                 series.take_slot(self._ledger, pool, value)

@@ -22,8 +22,9 @@ FACTS_PER_COMMIT = 20_000
 class Meter:
     def __init__(self, ledger: Ledger, settings: Settings, window_of: WindowLookup) -> None:
         self._ledger = ledger
-        self._stream = StreamReader(ledger, METER, window_of)
+        self._stream = StreamReader(ledger, METER, window_of, settings.anomalies)
         self._slots = Slots(ledger, settings.label_limit, may_take=True)
+        self._top_n = settings.attribution_top_n
 
     def advance(self, now: int) -> bool:
         """False if the counters have yet to be built and another process is still catching up."""
@@ -70,7 +71,7 @@ class Meter:
                     increments.add_facts(session, facts, rates.lookup(ledger))
                     increments.add_steps(session, timeline.feed(facts, min(segment.written, now)))
                 if state.due is not None and state.due <= now:
-                    increments.add_steps(session, timeline.flush())
+                    increments.add_steps(session, timeline.flush(now))
         with ledger.writing():
             if self._stream.cursor is None and ledger.get("counting_since") == since:
                 for pool, value in recent:
@@ -85,7 +86,7 @@ class Meter:
         for session in sessions.newer_than(ledger, metered_sessions):
             increments.count(metrics.SESSIONS, (session.agent, session.project))
         ledger.set("metered_sessions", sessions.last_number(ledger))
-        series.add(ledger, increments.fitted(self._slots))
+        series.add(ledger, increments.fitted(self._slots, self._top_n))
         if increments.has_estimates or ledger.get("repriced"):
             self._raise_estimates()
             ledger.set("repriced", 0)

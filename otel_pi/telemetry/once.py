@@ -19,4 +19,6 @@ def snapshot_once(ingest: Ingest) -> Snapshot:
     ledger, settings, window_of = ingest.ledger, ingest.settings, ingest.prices.window
     while not Meter(ledger, settings, window_of).advance(clock.now()):
         ingest.catch_up()
-    return Snapshots(ledger, settings, window_of, lambda: file_gauges(ingest)).take()
+    snapshots = Snapshots(ledger, settings, window_of, lambda: file_gauges(ingest))
+    snapshots.contexts.refresh(ingest, clock.now())
+    return snapshots.take()

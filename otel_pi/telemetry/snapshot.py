@@ -9,15 +9,18 @@ import msgspec
 
 from otel_pi import __version__, clock
 from otel_pi.accounting.timeline import WindowLookup
+from otel_pi.ingest.contexts import Context
 from otel_pi.ledger import files, series
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.series import METER, Labels, Series
+from otel_pi.ledger.sessions import Session
 from otel_pi.sessions.decode import REASONS
 from otel_pi.settings import Settings
 from otel_pi.telemetry import catalogue as metrics
 from otel_pi.telemetry import gauges
 from otel_pi.telemetry.budget_gauges import budget_gauges
 from otel_pi.telemetry.catalogue import Metric
+from otel_pi.telemetry.context_gauges import Contexts, as_attributed, context_gauges
 from otel_pi.telemetry.gauges import Sample
 from otel_pi.telemetry.holds import Holds
 from otel_pi.telemetry.labels import Slots
@@ -57,6 +60,7 @@ class Snapshots:
         health: Callable[[], Iterable[Sample]],
     ) -> None:
         self.settings = settings
+        self.contexts = Contexts()
         self._ledger = ledger
         self._window_of = window_of
         self._health = health
@@ -80,6 +84,8 @@ class Snapshots:
             if collection:
                 self._holds.begin(ledger, *collection, now)
                 self._hold_new_series(found, now)
+            by_source = found[metrics.SOURCE_TOKENS]
+            found[metrics.SOURCE_TOKENS] = as_attributed(by_source, self.settings)
             for metric, labels, value in self._gauges(now):
                 found[metric][labels] = Series(value)
             since = ledger.get("counting_since")
@@ -108,9 +114,19 @@ class Snapshots:
         self._served = clock.month_of(now)[0], served.union(spend)
         yield from gauges.spend_gauges({labels: {} for labels in served} | spend, now)
         active = gauges.active_sessions(ledger, settings, now)
-        yield from gauges.session_gauges(ledger, active, slots, self._window_of)
+        yield from self._session_gauges(active, slots)
         yield from budget_gauges(ledger, settings, active, now)
         yield metrics.BUILD_INFO, (__version__,), 1
         skipped = dict.fromkeys(REASONS, 0) | files.skipped_lines(ledger)
         yield from ((metrics.SKIPPED_LINES, (reason,), count) for reason, count in skipped.items())
         yield from self._health()
+
+    def _session_gauges(self, active: list[Session], slots: Slots) -> Iterator[Sample]:
+        contexts = self.contexts.latest
+        # Of two sessions with one id and one project name, the latest comes last and wins.
+        named = {gauges.session_labels(session, slots): session for session in reversed(active)}
+        for labels, session in named.items():
+            context = contexts.get(session.number, Context())
+            window = context.window or self._window_of(session.provider, session.model)
+            yield from gauges.session_gauges(self._ledger, session, labels, slots, window)
+            yield from context_gauges(labels, context, self.settings)

@@ -15,6 +15,8 @@ from otel_pi.ledger import files, rates, segments, sessions
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.sessions import Session
 from otel_pi.ledger.settle import settled_through
+from otel_pi.settings import load_settings
+from otel_pi.settings.anomalies import Thresholds
 from otel_pi.telemetry.content import ContentReader
 from otel_pi.telemetry.spans import SpanRecord, describe
 from otel_pi.telemetry.stream import Advance, StreamReader, Stretch
@@ -35,10 +37,23 @@ def backlog(ledger: Ledger) -> int:
 
 
 class SpanFeed:
-    def __init__(self, ledger: Ledger, name: str, window_of: WindowLookup, capture: bool) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        name: str,
+        window_of: WindowLookup,
+        capture: bool,
+        thresholds: Thresholds | None = None,
+    ) -> None:
+        """The anomaly thresholds are the user's, unless others are given."""
         self.ledger = ledger
-        self._stream = StreamReader(ledger, name, window_of)
+        self._stream = StreamReader(
+            ledger, name, window_of, thresholds or load_settings().anomalies
+        )
         self._content = ContentReader() if capture else None
+
+    def use(self, thresholds: Thresholds) -> None:
+        self._stream.thresholds = thresholds
 
     def next(self, now: int) -> Pending | None:
         """Spans to send, and perhaps none. None itself means that the feed has caught up."""

@@ -6,13 +6,23 @@ from typing import Any
 from msgspec import Struct
 
 from otel_pi.accounting.facts import ASSISTANT, BRANCH_SUMMARY, COMPACTION, SUBAGENT, Call, identity
+from otel_pi.accounting.failures import ABORTED, OTHER
 from otel_pi.accounting.prices import CardLookup, price
-from otel_pi.accounting.steps import CallStep, RunStep, Step, Tally, ToolStep, TurnStep
+from otel_pi.accounting.steps import (
+    CallStep,
+    FailedCompactionStep,
+    RunStep,
+    Step,
+    Tally,
+    ToolStep,
+    TurnStep,
+)
 from otel_pi.ledger.sessions import Session
 from otel_pi.telemetry.labels import gen_ai_provider
 from otel_pi.text import UNKNOWN, printable
 
 TOOL_ERROR = "tool_error"
+ANOMALY_EVENT = "pi.anomaly"
 _FINISH_REASONS = {"toolUse": "tool_call", "aborted": "error"}
 
 Attributes = dict[str, Any]
@@ -37,9 +47,15 @@ def describe(session: Session, step: Step, card_for: CardLookup) -> Iterator[Spa
         records = [_tool(step), *_nested_tools(step)]
     elif isinstance(step, TurnStep):
         records = [SpanRecord("turn", step, _rolled_up(step.tally), step.reply.error)]
+    elif isinstance(step, FailedCompactionStep):
+        about = {"gen_ai.operation.name": COMPACTION, "pi.compaction.reason": step.reason}
+        records = [SpanRecord(COMPACTION, step, about, ABORTED if step.aborted else OTHER)]
     else:
         assert isinstance(step, RunStep)
         records = [_run(session, step)]
+    for anomaly in step.anomalies:
+        found: Attributes = {"pi.anomaly.rule": anomaly.rule, "pi.anomaly.value": anomaly.value}
+        records[0].events.append((ANOMALY_EVENT, step.end, found))
     for record in records:
         attributes = record.attributes
         attributes["gen_ai.conversation.id"] = session.id
@@ -96,7 +112,11 @@ def _call(step: CallStep, card_for: CardLookup) -> SpanRecord:
         "gen_ai.response.finish_reasons": call.stop
         and (_FINISH_REASONS.get(call.stop, call.stop),),
         "gen_ai.agent.name": call.subagent,
-        "http.response.status_code": call.http_status,
+        "http.response.status_code": call.statuses and call.statuses[-1],
+        "pi.http.statuses": len(call.statuses) > 1 and call.statuses,
+        "pi.request.hash": call.payload and f"{call.payload:016x}",
+        "pi.context.window": step.window,
+        "pi.version": call.observed and printable(call.observed.version),
         "pi.thinking_level": call.thinking,
         "pi.retry": step.is_retry,
         "pi.compaction.reason": step.reason,
@@ -105,6 +125,8 @@ def _call(step: CallStep, card_for: CardLookup) -> SpanRecord:
         "pi.usage.incomplete": call.incomplete,
     }
     attributes = {name: value for name, value in known.items() if value}
+    if call.observed and call.observed.first_token is not None:
+        attributes["gen_ai.response.time_to_first_chunk"] = call.observed.first_token / 1000
     if call.spend:
         attributes |= _usage(call, card_for)
     name = f"{operation} {subject}".strip()

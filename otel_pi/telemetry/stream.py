@@ -10,6 +10,7 @@ from otel_pi.accounting.timeline import State, Timeline, WindowLookup
 from otel_pi.ledger import rates, segments, sessions, timelines
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.sessions import Session
+from otel_pi.settings.anomalies import Thresholds
 
 FLUSHED_AT_ONCE = 200
 
@@ -30,9 +31,12 @@ class Advance:
 
 
 class StreamReader:
-    def __init__(self, ledger: Ledger, name: str, window_of: WindowLookup) -> None:
+    def __init__(
+        self, ledger: Ledger, name: str, window_of: WindowLookup, thresholds: Thresholds
+    ) -> None:
         self.ledger = ledger
         self.name = name
+        self.thresholds = thresholds
         self._window_of = window_of
 
     @property
@@ -41,7 +45,7 @@ class StreamReader:
         return cursor
 
     def timeline(self, state: State) -> Timeline:
-        return Timeline(state, rates.lookup(self.ledger), self._window_of)
+        return Timeline(state, rates.lookup(self.ledger), self._window_of, self.thresholds)
 
     def state_of(self, session: int, advance: Advance) -> State:
         return advance.states.get(session) or timelines.load(self.ledger, self.name, session)
@@ -71,7 +75,7 @@ class StreamReader:
             return advance
         for number in timelines.due(self.ledger, self.name, now, FLUSHED_AT_ONCE):
             state = advance.states[number] = self.state_of(number, advance)
-            steps = self.timeline(state).flush()
+            steps = self.timeline(state).flush(now)
             advance.stretches.append(Stretch(sessions.get(self.ledger, number), [], steps))
         return advance if advance.stretches else None
 

@@ -1,0 +1,1 @@
+"""What fills a session's context, in Pi's own estimate."""

@@ -1,0 +1,22 @@
+"""What was read into the context at run time."""
+
+from collections.abc import Iterable, Iterator
+
+from otel_pi.accounting.facts import TOOL, Call, Fact, ShellCommand, Tool
+
+SKILL = "skill"
+SHELL = "shell"
+LOCAL = "local"
+
+
+def read_in(facts: Iterable[Fact]) -> Iterator[tuple[tuple[str, str, str], int]]:
+    """Kind, name and source, with tokens. A read in a skill's folder comes up under both kinds."""
+    for fact in facts:
+        if type(fact) is Call or not (intake := getattr(fact, "intake", None)):
+            continue
+        if type(fact) is Tool:
+            yield (TOOL, fact.name, intake.source), intake.tokens
+        elif type(fact) is ShellCommand and intake.tokens:
+            yield (SHELL, "user", LOCAL), intake.tokens
+        if intake.skill:
+            yield (SKILL, intake.skill, intake.skill_source), intake.tokens

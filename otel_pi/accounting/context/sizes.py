@@ -1,0 +1,58 @@
+"""Pi's estimate of tokens: a quarter of the length in UTF-16 units, rounded up."""
+
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Raw
+
+from otel_pi import limits
+from otel_pi.sessions.bodies import Body, Part, decode_as, parts
+
+IMAGE_LENGTH = 4800
+# Longer text, which fits no window anyway, is measured in bytes instead of being decoded.
+DECODED_BYTES = 8 * limits.MIB
+
+
+def tokens(length: int) -> int:
+    return -(-length // 4)
+
+
+def length_of(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+def text_length(string: Raw) -> int:
+    if len(string) > DECODED_BYTES:
+        return len(string) - len('""')
+    return length_of(decode_as(str, string) or "")
+
+
+def json_length(value: Raw | bytes) -> int:
+    """The length of the value as compact JSON."""
+    if len(value) > DECODED_BYTES:
+        return len(value)
+    return length_of(msgspec.json.format(bytes(value), indent=-1).decode(errors="replace"))
+
+
+def parts_length(blocks: Iterable[Part]) -> int:
+    length = 0
+    for part in blocks:
+        if part.type == "text":
+            length += text_length(part.text)
+        elif part.type == "thinking":
+            length += text_length(part.thinking)
+        elif part.type == "toolCall":
+            length += length_of(part.name or "") + json_length(part.arguments)
+        elif part.type == "image":
+            length += IMAGE_LENGTH
+    return length
+
+
+def content_tokens(content: Raw) -> int:
+    return tokens(parts_length(parts(content)))
+
+
+def shell_tokens(message: Body) -> int:
+    if message.exclude_from_context:
+        return 0
+    return tokens(text_length(message.command) + text_length(message.output))

@@ -1,0 +1,169 @@
+"""The detail pass: fill in the fields of facts that only message bodies can tell.
+
+It costs several times as much as the fold beside which it runs, and changes no key and no total.
+"""
+
+import io
+import posixpath
+import re
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Raw, Struct
+from xxhash import xxh3_64_intdigest
+
+from otel_pi.accounting.context import sizes
+from otel_pi.accounting.context.prompt import invoked_skill, items_in
+from otel_pi.accounting.context.sources import Installed, Sources
+from otel_pi.accounting.delegation import values
+from otel_pi.accounting.facts import Call, Fact, Intake, Prompt, ShellCommand, Tool, identity
+from otel_pi.accounting.fold import Fold
+from otel_pi.accounting.observed import inventory
+from otel_pi.sessions import entries
+from otel_pi.sessions.bodies import Body, Part, envelope, parts
+from otel_pi.sessions.decode import Line, decode_lines
+
+# The entries whose effect lasts name their type or role within their first bytes.
+_LASTING = re.compile(rb'"(system|compaction|thinking_level_change|custom)"')
+_HEAD_BYTES = 256
+
+
+class Notes(Struct, omit_defaults=True):
+    """What a file's later entries need to know of its earlier ones."""
+
+    last_id: str | None = None
+    rebased: bool = False
+    thinking: str = ""
+    # By name, where each skill's file lies.
+    skills: dict[str, str] = {}
+    tool_sources: dict[str, str] = {}
+    skill_sources: dict[str, str] = {}
+    # By id, the last reply's tool calls: a hash of the arguments, and the skill that is read.
+    calls: dict[str, tuple[int, str]] = {}
+
+
+class Detail:
+    def __init__(self, saved: bytes, cwd: str, installed: Installed) -> None:
+        self._notes = msgspec.msgpack.decode(saved, type=Notes) if saved else Notes()
+        self._cwd = _with_slashes(cwd)
+        self._installed = installed
+
+    def saved(self) -> bytes:
+        return msgspec.msgpack.encode(self._notes)
+
+    def recall(self, block: bytes | memoryview) -> None:
+        """Take note of lines that were folded without detail."""
+        for text in io.BytesIO(block):
+            if _LASTING.search(text, 0, _HEAD_BYTES):
+                for line in decode_lines(text, 0, []):
+                    self._note(line)
+
+    def feed(self, fold: Fold, lines: Iterable[Line]) -> None:
+        notes, facts = self._notes, fold.facts
+        for line in lines:
+            entry, known = line.entry, len(facts)
+            fold.feed((entry,))
+            if not isinstance(entry, entries.Header | entries.Title):
+                notes.rebased |= notes.last_id is not None and entry.parent_id != notes.last_id
+                notes.last_id = entry.id
+            if isinstance(entry, entries.MessageEntry) and len(facts) > known:
+                self._fill(facts[known], entry.message, line.json)
+            else:
+                self._note(line)
+
+    @property
+    def _sources(self) -> Sources:
+        return Sources(self._installed, self._notes.tool_sources, self._notes.skill_sources)
+
+    def _note(self, line: Line) -> None:
+        notes = self._notes
+        match line.entry:
+            case entries.MessageEntry(message=entries.System()):
+                self._note_skills(envelope(line.json).message)
+            case entries.Compaction() if snapshot := envelope(line.json).system_message:
+                self._note_skills(snapshot)
+            case entries.ThinkingChange(thinking_level=level):
+                notes.thinking, notes.rebased = level, True
+            case entries.ModelChange():
+                notes.rebased = True
+            case entries.Custom() if found := inventory(line.entry):
+                notes.tool_sources, notes.skill_sources = found.tools, found.skills
+
+    def _note_skills(self, system: Body) -> None:
+        if text := (system.sections or {}).get("skills"):
+            self._notes.skills = {
+                skill.name: _with_slashes(skill.location) for skill in items_in("skills", text)
+            }
+
+    def _fill(self, fact: Fact, message: entries.Message | None, json: bytes) -> None:
+        notes = self._notes
+        if isinstance(fact, Tool) and isinstance(message, entries.ToolResult):
+            fact.intake = self._result(message)
+        elif isinstance(fact, Call):
+            fact.thinking = fact.thinking or notes.thinking
+            fact.rebased = notes.rebased
+            # A request that was never sent is shown to no rule, so the news has to keep.
+            notes.rebased &= fact.phantom
+            blocks = parts(envelope(json).message.content) if fact.tool_calls else []
+            notes.calls = {
+                values.name(part.id): self._call(part) for part in blocks if part.type == "toolCall"
+            }
+        elif isinstance(fact, ShellCommand):
+            fact.intake = Intake(sizes.shell_tokens(envelope(json).message))
+        elif isinstance(fact, Prompt) and isinstance(message, entries.User):
+            content = message.content
+            text = content if isinstance(content, str) else content[0].text if content else ""
+            if skill := invoked_skill(text or ""):
+                fact.intake = Intake(skill.tokens, "", skill.name, self._sources.of(skill))
+
+    def _call(self, call: Part) -> tuple[int, str]:
+        if len(call.arguments) > sizes.DECODED_BYTES:
+            return _hash(call.arguments), ""
+        arguments = values.parse(call.arguments)
+        path = values.path(values.table(arguments).get("path")) if call.name == "read" else ""
+        # The order of the arguments makes no difference to the call.
+        return _hash(msgspec.json.encode(arguments, order="sorted")), path and self._skill_at(path)
+
+    def _result(self, result: entries.ToolResult) -> Intake:
+        sources, name = self._sources, result.tool_name
+        intake = Intake(sizes.content_tokens(result.content), sources.of_tool(name))
+        if call := self._notes.calls.get(result.tool_call_id):
+            arguments, skill = call
+            intake.fingerprint = identity(name, arguments, _hash(result.content), result.is_error)
+            if skill and not result.is_error:
+                intake.skill = skill
+                intake.skill_source = sources.of_skill(skill, self._notes.skills.get(skill, ""))
+        return intake
+
+    def _skill_at(self, path: str) -> str:
+        """The skill with the innermost folder that holds the path."""
+        path = _with_slashes(path.removeprefix("@"))
+        in_home = path.startswith("~/")
+        if in_home or re.match(r"[A-Za-z]:/", path):
+            path = posixpath.normpath(path)
+        else:
+            path = posixpath.normpath(posixpath.join(self._cwd, path))
+        best, depth = "", 0
+        for name, location in self._notes.skills.items():
+            folder, file = posixpath.split(location)
+            # A skill that is a lone Markdown file shares its folder with others.
+            own = folder if file == "SKILL.md" else location
+            if len(own) > depth and _holds(own, path, in_home):
+                best, depth = name, len(own)
+        return best
+
+
+def _holds(folder: str, path: str, in_home: bool) -> bool:
+    if not in_home:
+        return f"{path}/".startswith(f"{folder}/")
+    # The file does not say where its home was, so any start of the folder may be it.
+    starts = (found.start() for found in re.finditer("/", folder))
+    return any(f"{path}/".startswith(f"~{folder[start:]}/") for start in starts)
+
+
+def _with_slashes(path: str) -> str:
+    return path.replace("\\", "/")
+
+
+def _hash(data: bytes | Raw) -> int:
+    return xxh3_64_intdigest(memoryview(data))

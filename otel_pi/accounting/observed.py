@@ -1,0 +1,71 @@
+"""What the Pi extension records in `custom` entries, because only Pi knows it."""
+
+from typing import NamedTuple
+
+from otel_pi import limits
+from otel_pi.accounting.delegation import values
+from otel_pi.accounting.facts import CompactionNote, Observed, Setup, identity
+from otel_pi.sessions.entries import EXTENSION, Custom, Entry
+from otel_pi.text import UNKNOWN
+
+REASONS = ("manual", "threshold", "overflow")
+MOST_ATTEMPTS = 64
+
+
+class Inventory(NamedTuple):
+    """A `setup` entry: the setup, and by name the sources of tools and skills."""
+
+    setup: Setup
+    tools: dict[str, str]
+    skills: dict[str, str]
+
+
+def observation(entry: Entry, at: int, lead: int) -> Setup | Observed | CompactionNote | None:
+    data = _data(entry)
+    event = data.get("event")
+    if event == "setup":
+        return _setup(data)
+    if event == "request":
+        return _request(data)
+    if event in ("compaction", "compaction_failed"):
+        reason = data["reason"] if data.get("reason") in REASONS else UNKNOWN
+        key = identity(at - lead, entry.id, event)
+        failed, aborted = event == "compaction_failed", data.get("aborted") is True
+        return CompactionNote(key, at, lead, reason, failed, aborted)
+    return None
+
+
+def inventory(entry: Entry) -> Inventory | None:
+    data = _data(entry)
+    if data.get("event") != "setup":
+        return None
+    return Inventory(_setup(data), _names(data.get("tools")), _names(data.get("skills")))
+
+
+def _data(entry: Entry) -> values.Json:
+    if isinstance(entry, Custom) and entry.custom_type == EXTENSION:
+        return values.table(values.parse(entry.data))
+    return {}
+
+
+def _names(table: object) -> dict[str, str]:
+    return {values.name(key): values.name(value) for key, value in values.table(table).items()}
+
+
+def _setup(data: values.Json) -> Setup:
+    version, provider, model = (
+        values.name(data.get(k)) for k in ("piVersion", "provider", "model")
+    )
+    window = values.number(data.get("window"), limits.TOKENS_PER_CALL)
+    return Setup(version, provider, model, round(window or 0))
+
+
+def _request(data: values.Json) -> Observed:
+    payload, statuses = values.name(data.get("hash")), data.get("statuses")
+    attempts = statuses[-MOST_ATTEMPTS:] if isinstance(statuses, list) else []
+    first_token = values.number(data.get("firstTokenMs"), limits.DURATION_MS)
+    return Observed(
+        payload=identity(payload) if payload else 0,
+        statuses=tuple(s for s in attempts if isinstance(s, int) and 100 <= s < 600),
+        first_token=None if first_token is None else round(first_token),
+    )

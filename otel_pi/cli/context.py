@@ -1,0 +1,38 @@
+import click
+
+from otel_pi.cli.options import json_option, print_json, root_option
+
+
+@click.command()
+@click.argument("typed", metavar="[ID]", required=False)
+@click.option(
+    "--limit",
+    type=click.IntRange(0),
+    default=12,
+    show_default=True,
+    help="Rows in a ranked table; 0 for all.",
+)
+@root_option
+@json_option
+def context(typed: str | None, limit: int, only_roots: tuple[str, ...], as_json: bool) -> None:
+    """Show what fills a session's context, and where it comes from.
+
+    ID is a session's id, a unique part of it, its name or its path; by default, the latest.
+
+    \b
+    Example:
+      otel-pi context --limit 0
+    """
+    from otel_pi.cli.reading import caught_up
+    from otel_pi.reports.context import context_report
+    from otel_pi.reports.lookup import find_session
+
+    with caught_up(only_roots) as ingest:
+        found = context_report(ingest, find_session(ingest.ledger, typed))
+    if as_json:
+        print_json(found)
+    else:
+        from otel_pi.reports.context_table import print_context
+        from otel_pi.reports.tables import console
+
+        print_context(console(), found, limit)

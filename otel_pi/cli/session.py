@@ -1,0 +1,41 @@
+import click
+
+from otel_pi.cli.options import json_option, print_json, root_option
+
+
+@click.command()
+@click.argument("typed", metavar="[ID]", required=False)
+@click.option(
+    "--run", type=click.IntRange(1), metavar="N", help="Show this run alone, with every call."
+)
+@root_option
+@json_option
+def session(typed: str | None, run: int | None, only_roots: tuple[str, ...], as_json: bool) -> None:
+    """Show what each run of a session used and did.
+
+    ID is a session's id, a unique part of it, its name or its path; by default, the latest.
+
+    \b
+    Examples:
+      otel-pi session
+      otel-pi session 9f6ef12b --run 3
+    """
+    from otel_pi.cli.reading import caught_up
+    from otel_pi.errors import UserError
+    from otel_pi.reports.lookup import find_session
+    from otel_pi.reports.session import session_report
+    from otel_pi.text import counted
+
+    if run and as_json:
+        raise click.UsageError("--json gives every run, so it does not go with --run")
+    with caught_up(only_roots) as ingest:
+        found = session_report(ingest, find_session(ingest.ledger, typed))
+    if run and run > len(found["runs"]):
+        raise UserError(f"--run {run}: the session has {counted(len(found['runs']), 'run')}")
+    if as_json:
+        print_json(found)
+    else:
+        from otel_pi.reports.session_table import print_session
+        from otel_pi.reports.tables import console
+
+        print_session(console(), found, run - 1 if run else None)

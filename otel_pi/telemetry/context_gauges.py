@@ -1,0 +1,70 @@
+"""Gauges of what fills the context of each recently active session."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from otel_pi.ingest.catch_up import Ingest
+from otel_pi.ingest.contexts import Context, ContextFollower, Share
+from otel_pi.ledger import files
+from otel_pi.ledger.series import Labels, Series
+from otel_pi.settings import Settings
+from otel_pi.telemetry import catalogue as metrics
+from otel_pi.telemetry.gauges import Sample, active_sessions
+from otel_pi.telemetry.labels import OTHER
+from otel_pi.text import UNKNOWN, printable
+
+# An empty label is left out, so rolled-up series are never taken for the named ones.
+UNNAMED = ""
+
+
+class Contexts:
+    """One thread refreshes it, away from scrapes, which only look at `latest`."""
+
+    def __init__(self) -> None:
+        self.latest: Mapping[int, Context] = {}
+        self._followers: dict[int, ContextFollower] = {}
+
+    def refresh(self, ingest: Ingest, now: int) -> None:
+        ledger, followers, latest = ingest.ledger, {}, {}
+        with ledger.reading():
+            active = active_sessions(ledger, ingest.settings, now)
+            paths = [files.paths_of(ledger, session.number) for session in active]
+        for session, known in zip(active, paths, strict=True):
+            follower = self._followers.get(session.number) or ContextFollower()
+            followers[session.number] = follower
+            present = {path: ingest.files[path] for path in known if path in ingest.files}
+            if context := follower.read(session, present):
+                latest[session.number] = context
+        self._followers, self.latest = followers, latest
+
+
+def context_gauges(labels: Labels, context: Context, settings: Settings) -> Iterator[Sample]:
+    if context.tokens is not None:
+        yield metrics.CONTEXT_TOKENS, labels, context.tokens
+    if context.pi_version:
+        yield metrics.PI_VERSION, (*labels, printable(context.pi_version)), 1
+    if context.static is None:
+        return
+    yield metrics.CONTEXT_STATIC, labels, sum(share.tokens for share in context.static)
+    if settings.attribution != "off":
+        for origin, tokens in _footprint(context.static, settings).items():
+            yield metrics.CONTEXT_FOOTPRINT, (*labels, *origin), tokens
+
+
+def _footprint(largest_first: Iterable[Share], settings: Settings) -> Counter[Labels]:
+    found: Counter[Labels] = Counter()
+    for rank, share in enumerate(largest_first):
+        name = (printable(share.label) or UNKNOWN) if rank < settings.attribution_top_n else OTHER
+        shown = name if settings.attribution == "full" else UNNAMED
+        found[share.kind, shown, printable(share.source)] += share.tokens
+    return found
+
+
+def as_attributed(stored: dict[Labels, Series], settings: Settings) -> dict[Labels, Series]:
+    """The ledger counts tokens by name whatever the setting, so that changing it loses nothing."""
+    if settings.attribution != "rollup":
+        return stored if settings.attribution == "full" else {}
+    rolled_up: dict[Labels, Series] = {}
+    for (*before, _, source), series in stored.items():
+        rolled_up.setdefault((*before, UNNAMED, source), Series()).absorb(series)
+    return rolled_up
