@@ -1,9 +1,23 @@
 # The Collector becomes a gateway that many machines push to. See docs/teams.md.
 services:
+  # Unlike a profile, this also stops a sidecar left from an earlier start.
   sidecar:
-    # Unlike a profile, this also stops a sidecar left from an earlier start.
     scale: 0
     volumes: !reset []
+  history-write:
+    scale: 0
+    volumes: !reset []
+  history-spans:
+    scale: 0
+    volumes: !reset []
+
+  # Loads the files that members write with `otel-pi backfill --metrics`.
+  history-load:
+    volumes:
+      - ./collector-config/history:/history
+    depends_on: !override
+      volume-owner:
+        condition: service_completed_successfully
 
   collector:
     command:

@@ -14,42 +14,94 @@ x-check: &check
   timeout: 5s
   start_period: 2m
 
+x-sidecar: &sidecar
+  <<: *server
+  build: .
+  init: true
+  user: &user "${STACK_UID:-1000}:${STACK_GID:-1000}"
+  environment:
+    # Session files name each other by host path, so the container uses the same paths.
+    HOME: ${HOME}
+    TZ: ${TZ:-UTC}
+    OTEL_PI_HOST_LABEL: ${OTEL_PI_HOST_LABEL:-local}
+    OTEL_EXPORTER_OTLP_ENDPOINT: http://collector:4318
+    OTEL_EXPORTER_OTLP_PROTOCOL: http/protobuf
+    OTEL_METRIC_EXPORT_INTERVAL: "15000"
+  volumes:
+    - ledger:/state
+    # Only the sessions: the folder above them holds API keys.
+    - &sessions
+      type: bind
+      source: ${STACK_SESSIONS:-${HOME}/.pi/agent/sessions}
+      target: ${STACK_SESSIONS:-${HOME}/.pi/agent/sessions}
+      read_only: true
+      bind:
+        create_host_path: false
+
 services:
   # A new volume belongs to root, and the user's id can change from one start to the next.
   volume-owner:
     image: busybox:1.37.0-musl
-    command: [chown, -R, "${STACK_UID:-1000}:${STACK_GID:-1000}", /volumes]
+    command: [chown, -R, *user, /volumes]
     network_mode: none
     volumes:
       - ledger:/volumes/ledger
+      - history:/volumes/history
       - queue:/volumes/queue
+      - metrics:/volumes/metrics
       - traces:/volumes/traces
+
+  # Past metrics are written and loaded once: before Prometheus has ever run, so nothing overlaps.
+  history-write:
+    <<: *sidecar
+    restart: "no"
+    network_mode: none
+    entrypoint: [sh, -c]
+    command:
+      - test -d /prometheus/wal || otel-pi backfill --no-spans --metrics /history --until today
+    volumes:
+      - ledger:/state
+      - *sessions
+      - history:/history
+      - metrics:/prometheus:ro
+    healthcheck:
+      disable: true
+    depends_on: &after-volumes
+      volume-owner:
+        condition: service_completed_successfully
+
+  history-load:
+    <<: *server
+    image: &prometheus prom/prometheus:v3.16.0
+    restart: "no"
+    user: *user
+    network_mode: none
+    entrypoint: [sh, /etc/otel-pi/load-history.sh]
+    command: [/history, /prometheus]
+    volumes:
+      - &config ./collector-config:/etc/otel-pi:ro
+      - history:/history
+      - metrics:/prometheus
+    depends_on:
+      history-write:
+        condition: service_completed_successfully
+
+  # Goes on from its cursor in the ledger, so later starts send nothing.
+  history-spans:
+    <<: *sidecar
+    restart: on-failure:20
+    command: [backfill]
+    healthcheck:
+      disable: true
+    depends_on:
+      sidecar:
+        condition: service_started
 
   # The health check is in the Dockerfile.
   sidecar:
-    <<: *server
-    build: .
-    init: true
-    user: &user "${STACK_UID:-1000}:${STACK_GID:-1000}"
-    environment:
-      # Session files name each other by host path, so the container uses the same paths.
-      HOME: ${HOME}
-      TZ: ${TZ:-UTC}
-      OTEL_PI_HOST_LABEL: ${OTEL_PI_HOST_LABEL:-local}
-      OTEL_EXPORTER_OTLP_ENDPOINT: http://collector:4318
-      OTEL_EXPORTER_OTLP_PROTOCOL: http/protobuf
-      OTEL_METRIC_EXPORT_INTERVAL: "15000"
-    volumes:
-      - ledger:/state
-      # Only the sessions: the folder above them holds API keys.
-      - type: bind
-        source: ${STACK_SESSIONS:-${HOME}/.pi/agent/sessions}
-        target: ${STACK_SESSIONS:-${HOME}/.pi/agent/sessions}
-        read_only: true
-        bind:
-          create_host_path: false
+    <<: *sidecar
     depends_on:
-      volume-owner:
+      history-load:
         condition: service_completed_successfully
       collector:
         condition: service_healthy
@@ -60,21 +112,17 @@ services:
     user: *user
     command: [--config=/etc/otel-pi/collector/collector.yml]
     volumes:
-      - &config ./collector-config:/etc/otel-pi:ro
+      - *config
       - queue:/var/lib/otelcol
     healthcheck:
       <<: *check
       test: [CMD, /bin/wget, -qO, /dev/null, "http://127.0.0.1:13133/"]
-    depends_on:
-      volume-owner:
-        condition: service_completed_successfully
-
-  # One-shot services that write blocks to the `metrics` volume belong here, and in
-  # Prometheus's depends_on. Its files must belong to Prometheus's user, 65534.
+    depends_on: *after-volumes
 
   prometheus:
     <<: *server
-    image: prom/prometheus:v3.16.0
+    image: *prometheus
+    user: *user
     command:
       - --config.file=/etc/otel-pi/prometheus.yml
       - --storage.tsdb.path=/prometheus
@@ -88,6 +136,9 @@ services:
     healthcheck:
       <<: *check
       test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:9090/-/ready"]
+    depends_on:
+      history-load:
+        condition: service_completed_successfully
 
   alertmanager:
     <<: *server
@@ -117,9 +168,7 @@ services:
     healthcheck:
       <<: *check
       test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:13133/status"]
-    depends_on:
-      volume-owner:
-        condition: service_completed_successfully
+    depends_on: *after-volumes
 
   grafana:
     <<: *server
@@ -132,6 +181,7 @@ services:
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
       GF_NEWS_NEWS_FEED_ENABLED: "false"
+      JAEGER_PUBLIC_URL: http://localhost:${STACK_JAEGER_PORT:-16686}
     ports: ["127.0.0.1:${STACK_GRAFANA_PORT:-3000}:3000"]
     volumes:
       - ./grafana/provisioning:/etc/grafana/provisioning:ro
@@ -143,6 +193,7 @@ services:
 
 volumes:
   ledger:
+  history:
   queue:
   metrics:
   alerts:

@@ -22,16 +22,17 @@ route:
   group_interval: 5m
   repeat_interval: 12h
   routes:
-    # These last until the month turns, a price is set or a laptop wakes.
-    - matchers: ['alertname=~"PiBudget.*|PiUnpricedSpend|PiSidecarDown"']
-      repeat_interval: 1d
-    # Useful only while the session is still running.
-    - matchers: ['alertname=~"PiSessionNearCompaction|PiSpendRateHigh|PiAnomaly"']
+    - matchers: ['severity="critical"']
       group_wait: 5s
       group_interval: 1m
       repeat_interval: 4h
-    - matchers: ['severity="critical"']
-      group_wait: 10s
+    # These last until the month turns, a price is set or a laptop wakes.
+    - matchers: ['alertname=~"PiBudget.*|PiUnpricedSpend|PiContextFootprintHigh|PiSidecarDown"']
+      repeat_interval: 1d
+    # Useful only while the session is still running.
+    - matchers: ['alertname=~"PiSessionNearCompaction|PiSpendRateHigh"']
+      group_wait: 5s
+      group_interval: 1m
       repeat_interval: 4h
 
 inhibit_rules:
@@ -39,11 +40,14 @@ inhibit_rules:
   - source_matchers: ['alertname="PiSidecarDown"']
     target_matchers: ['alertname=~"PiIngestStalled|PiExportBacklog"']
     equal: [host]
-  # The higher level of one budget says all that its lower level does.
-  - source_matchers: ['alertname=~"PiBudget.*"', 'severity="critical"']
-    target_matchers: ['alertname=~"PiBudget.*"', 'severity="warning"']
-    equal: [host, scope, session_id]
-  # Likewise for any other alert about the same thing. A label that both lack counts as equal.
-  - source_matchers: ['severity="critical"']
-    target_matchers: ['severity="warning"']
-    equal: [alertname, host, agent, project, provider, model, tool, session_id, scope, rule]
+  # The higher level of one budget says all that its lower levels do.
+  - source_matchers: ['alertname="PiBudgetBlock"']
+    target_matchers: ['alertname="PiBudgetDowngrade"']
+    equal: [host, scope]
+  - source_matchers: ['alertname=~"PiBudgetBlock|PiBudgetDowngrade"']
+    target_matchers: ['alertname="PiBudgetWarn"']
+    equal: [host, scope]
+  # One outage at a provider trips all three.
+  - source_matchers: ['alertname="PiModelErrorRateHigh"']
+    target_matchers: ['alertname=~"PiRetryStorm|PiFailureStreak"']
+    equal: [host, agent, project]

@@ -26,6 +26,7 @@ OVERRIDES = {
 PORTS = {"Grafana": 3000, "Prometheus": 9090, "Alertmanager": 9093, "Jaeger": 16686}
 # What docker-compose.yml uses when there is no .env.
 BARE_HOST_LABEL = "local"
+SIDECAR_SERVICES = ("sidecar", "history-write", "history-spans")
 
 _ASSIGNMENT = re.compile(r"\s*(?:export\s+)?(\w+)\s*=\s*(.*)")
 _QUOTED = re.compile(r"""'([^']*)'|"((?:\\.|[^"\\])*)\"""")
@@ -91,15 +92,20 @@ def time_zone() -> str:
     return "UTC"
 
 
-def first_host_label(project: str) -> str:
+def has_started_before(settings: Mapping[str, str]) -> bool:
+    """Return whether the stack already has a volume of metrics."""
+    project = settings.get("COMPOSE_PROJECT_NAME") or "otel-pi"
+    command = ["docker", "volume", "inspect", f"{project}_metrics"]
+    return bool(shutil.which("docker")) and (
+        subprocess.run(command, capture_output=True, check=False).returncode == 0
+    )
+
+
+def first_host_label(settings: Mapping[str, str]) -> str:
     """Return the host label for a stack whose .env names none."""
     # A bare `docker compose up` stored this month's spend under its own label.
     # Under a second one, the boards would count it twice.
-    if shutil.which("docker"):
-        command = ["docker", "volume", "inspect", f"{project}_metrics"]
-        if subprocess.run(command, capture_output=True, check=False).returncode == 0:
-            return BARE_HOST_LABEL
-    return socket.gethostname()
+    return BARE_HOST_LABEL if has_started_before(settings) else socket.gethostname()
 
 
 def _otel_pi() -> str:
@@ -160,7 +166,8 @@ def mounts_override(roots: Sequence[Root], config_dir: Path) -> str:
         ],
     }
     # JSON is YAML, and Compose reads $$ as a literal $.
-    body = json.dumps({"services": {"sidecar": sidecar}}, indent=2, ensure_ascii=False)
+    services = dict.fromkeys(SIDECAR_SERVICES, sidecar)
+    body = json.dumps({"services": services}, indent=2, ensure_ascii=False)
     header = "# Rewritten by `make up`. Put your own changes in docker-compose.override.yml."
     return f"{header}\n{body.replace('$', '$$')}\n"
 
@@ -185,8 +192,7 @@ def configure(directory: Path, mode: str | None) -> dict[str, str]:
         "STACK_UID": str(os.getuid()),
         "STACK_GID": str(os.getgid()),
         "TZ": time_zone(),
-        "OTEL_PI_HOST_LABEL": settings.get("OTEL_PI_HOST_LABEL")
-        or first_host_label(settings.get("COMPOSE_PROJECT_NAME") or "otel-pi"),
+        "OTEL_PI_HOST_LABEL": settings.get("OTEL_PI_HOST_LABEL") or first_host_label(settings),
     }
     if mode == "container":
         roots = find_roots()
@@ -200,6 +206,14 @@ def configure(directory: Path, mode: str | None) -> dict[str, str]:
     env_file.touch(mode=0o600)
     env_file.write_text(update_env(text, values), encoding="utf-8")
     return {**settings, **values}
+
+
+def write_host_history(directory: Path, settings: Mapping[str, str]) -> None:
+    """Write past metrics from this machine's ledger, which the live ones will come from too."""
+    folder = directory / "collector-config" / "history"
+    command = [_otel_pi(), "backfill", "--no-spans", "--metrics", str(folder), "--until", "today"]
+    env = {**os.environ, "OTEL_PI_HOST_LABEL": settings["OTEL_PI_HOST_LABEL"]}
+    subprocess.run(command, env=env, stdout=subprocess.DEVNULL, check=True)
 
 
 def start(directory: Path, settings: Mapping[str, str]) -> None:
@@ -224,6 +238,7 @@ def summary(settings: Mapping[str, str]) -> str:
             f"  OTEL_PI_HOST_LABEL={shlex.quote(settings['OTEL_PI_HOST_LABEL'])} \\",
             "  OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318 \\",
             f"  OTEL_METRIC_EXPORT_INTERVAL=15000 {shlex.quote(_otel_pi())} serve",
+            "With the same variables, `otel-pi backfill` sends the spans of older runs.",
         ]
     elif settings["STACK_MODE"] != "container":
         address = settings.get("STACK_GATEWAY_ADDRESS") or "127.0.0.1"
@@ -237,7 +252,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--mode", choices=OVERRIDES, help="where sidecars run (default: as last time, or container)"
     )
-    parser.add_argument("--no-start", action="store_true", help="only write the settings")
+    parser.add_argument("--no-start", action="store_true", help="only write the files")
     parser.add_argument(
         "--directory",
         type=Path,
@@ -247,6 +262,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     try:
         settings = configure(args.directory, args.mode)
+        if settings["STACK_MODE"] == "host" and not has_started_before(settings):
+            write_host_history(args.directory, settings)
         if not args.no_start:
             start(args.directory, settings)
     except (StackError, OSError, subprocess.CalledProcessError) as error:

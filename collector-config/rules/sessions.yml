@@ -1,0 +1,92 @@
+groups:
+  - name: otel-pi-sessions
+    rules:
+      # A compaction ends the series, whose last pushed value would linger for five minutes.
+      - alert: PiSessionNearCompaction
+        expr: |
+          pi_context_tokens / (pi_context_window_tokens > 0) > 0.85
+          and timestamp(pi_context_tokens) >= timestamp(pi_context_window_tokens)
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            The context of a session in {{ $labels.project }} is
+            {{ $value | humanizePercentage }} full
+
+      - alert: PiContextFootprintHigh
+        expr: pi_context_static_tokens / (pi_context_window_tokens > 0) > 0.15
+        for: 10m
+        labels: { severity: info }
+        annotations:
+          summary: >-
+            System prompt and tools take {{ $value | humanizePercentage }} of the window
+            in {{ $labels.project }}
+
+      # Both rates count without increase(), whose extrapolation would make four calls five.
+      # Old sessions that turn up late raise counters too, so they also need recent activity.
+      - alert: PiToolErrorRateHigh
+        expr: |
+          sum by (host, agent, project, tool) (
+            pi_tool_errors_total - min_over_time(pi_tool_errors_total[15m])
+          ) / (
+            sum by (host, agent, project, tool) (
+              pi_tool_calls_total - min_over_time(pi_tool_calls_total[15m])
+            ) >= 5
+          ) > 0.2
+          and on (host, agent, project) pi_session_last_activity_time_seconds > time() - 900
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            {{ $value | humanizePercentage }} of the calls to {{ $labels.tool }}
+            in {{ $labels.project }} failed in the last 15 minutes
+
+      - alert: PiModelErrorRateHigh
+        expr: |
+          sum by (host, agent, project, provider, model) (
+            pi_model_errors_total - min_over_time(pi_model_errors_total[15m])
+          ) / (
+            sum by (host, agent, project, provider, model) (
+              pi_turns_total - min_over_time(pi_turns_total[15m])
+            ) >= 5
+          ) > 0.2
+          and on (host, agent, project) pi_session_last_activity_time_seconds > time() - 900
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            {{ $value | humanizePercentage }} of the requests to {{ $labels.model }}
+            in {{ $labels.project }} failed in the last 15 minutes
+
+  # By the entry's own time, so only what happened in the last ten minutes alerts.
+  - name: otel-pi-anomalies
+    rules:
+      - alert: PiToolLoop
+        expr: time() - pi_session_last_anomaly_time_seconds{rule="tool_loop"} < 600
+        labels: { severity: critical }
+        annotations:
+          summary: >-
+            A session in {{ $labels.project }} was repeating the same tool calls
+            {{ $value | humanizeDuration }} ago
+
+      - alert: PiDuplicateRequests
+        expr: time() - pi_session_last_anomaly_time_seconds{rule="duplicate_requests"} < 600
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            A session in {{ $labels.project }} was sending the same request again
+            {{ $value | humanizeDuration }} ago
+
+      - alert: PiRetryStorm
+        expr: time() - pi_session_last_anomaly_time_seconds{rule="retry_storm"} < 600
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            A session in {{ $labels.project }} was retrying one request after another
+            {{ $value | humanizeDuration }} ago
+
+      - alert: PiFailureStreak
+        expr: time() - pi_session_last_anomaly_time_seconds{rule="failure_streak"} < 600
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            A session in {{ $labels.project }} had several requests fail in a row
+            {{ $value | humanizeDuration }} ago
