@@ -13,6 +13,10 @@ def dollars(amount: float) -> str:
     return f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
 
 
+def marked_dollars(amount: float, lower_bound: bool, estimated: bool) -> str:
+    return "≥" * lower_bound + "~" * estimated + dollars(amount)
+
+
 def compact(count: float) -> str:
     for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
         if count >= size * 0.9995:

@@ -30,6 +30,7 @@ def forget(
     from otel_pi import clock
     from otel_pi.cli.reading import caught_up
     from otel_pi.errors import UserError
+    from otel_pi.ledger.backup import back_up
     from otel_pi.ledger.forget import forget_before, forget_sessions
     from otel_pi.reports import forgetting
     from otel_pi.reports.dates import span_of
@@ -60,6 +61,8 @@ def forget(
             forget_before(ledger, cutoff)
         else:
             forget_sessions(ledger, chosen.numbers)
+        # Or a restore would bring it all back.
+        back_up(ledger)
     if as_json:
         print_json({"forgotten": figures(chosen.totals) | {"sessions": chosen.sessions}})
     else:

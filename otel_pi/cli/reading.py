@@ -6,14 +6,19 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from otel_pi import limits
 from otel_pi.cli.logs import progress, start_logging
 from otel_pi.errors import UserError
 from otel_pi.ingest.catch_up import Ingest
+from otel_pi.ledger.backup import back_up_if_due
 from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.settle import settled_through
 from otel_pi.sessions.roots import parse_root
 from otel_pi.settings import load_settings, state_folder
 
 log = logging.getLogger(__name__)
+
+SMALL_BYTES = 4 * limits.MIB
 
 
 @contextmanager
@@ -34,8 +39,12 @@ def caught_up(only_roots: Sequence[str] = ()) -> Iterator[Ingest]:
 
             folder = stack.enter_context(TemporaryDirectory(prefix="otel-pi-"))
         ingest = Ingest(stack.enter_context(Ledger.in_folder(folder)), settings, roots)
+        had_history = bool(settled_through(ingest.ledger))
         with progress("Reading sessions") as show:
             ingest.catch_up(progress=show)
         if not ingest.files:
             log.info("found no session files in %s", ingest.places_searched())
         yield ingest
+        # A new ledger holds nothing that the files do not, so its first read need not wait.
+        if not roots and (had_history or sum(f.size for f in ingest.files.values()) < SMALL_BYTES):
+            back_up_if_due(ingest.ledger)

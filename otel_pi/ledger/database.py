@@ -1,15 +1,20 @@
 """Open the ledger, and run transactions on it."""
 
+import logging
 import os
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 from otel_pi import clock
 from otel_pi.errors import UserError
 
+log = logging.getLogger(__name__)
+
 FILE_NAME = "ledger.sqlite3"
+BACKUP_NAME = "backup.sqlite3"
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"otpi")
 WAIT_SECONDS = 30.0
@@ -30,6 +35,19 @@ class LedgerError(UserError):
     """The ledger cannot be used at present. Nothing in it was changed."""
 
 
+def backup_path(ledger_path: str) -> str:
+    return os.path.join(os.path.dirname(ledger_path), BACKUP_NAME)
+
+
+def _set_backup_aside(ledger_path: str) -> None:
+    """A new ledger's backups must not overwrite the last one of a ledger that was lost."""
+    backup = backup_path(ledger_path)
+    kept = f"{backup}.{clock.local(clock.now()):%Y%m%d-%H%M%S}"
+    with suppress(FileNotFoundError):
+        os.rename(backup, kept)
+        log.warning("starting a new ledger; the last one's backup is now %s", kept)
+
+
 class Ledger:
     """One connection. Any thread may use it, one at a time."""
 
@@ -41,10 +59,16 @@ class Ledger:
         try:
             os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
             if not os.path.exists(path):
+                _set_backup_aside(path)
                 # Closing a descriptor drops the process's locks on the file, so only ever here.
                 os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
         except OSError as error:
             raise LedgerError(f"cannot make the ledger {path}: {error.strerror}") from None
+        # SQLite would open it all the same, and leave read-only side files that outlast the fault.
+        if not os.access(path, os.W_OK):
+            raise LedgerError(f"the ledger {path} {_CAUSES['SQLITE_READONLY']}")
+        if os.path.exists(backup_path(path)) and os.path.getsize(path) == 0:
+            raise self.damaged("it is empty")
         with self._explained():
             self._connection = sqlite3.connect(
                 path, timeout=wait_seconds, isolation_level=None, check_same_thread=False
@@ -80,11 +104,14 @@ class Ledger:
         # A power cut may lose the last commits, but offsets go with them, so they are read again.
         self.execute("PRAGMA synchronous = NORMAL")
         self.execute("PRAGMA temp_store = MEMORY")
+        # What `forget` removes is overwritten, where that costs no extra writes.
+        self.execute("PRAGMA secure_delete = FAST")
         self.execute("PRAGMA journal_size_limit = 4194304")
         if empty:
             with self.writing():
                 if self._check_format():
                     self._create()
+            self.checkpoint()
 
     def _check_format(self) -> bool:
         """Refuse a file that is not ours to change, and say whether it is empty."""
@@ -101,8 +128,6 @@ class Ledger:
         return False
 
     def _use_write_ahead_log(self, wait_seconds: float) -> None:
-        import time
-
         # SQLite does not apply its busy timeout when two processes change the mode at once.
         deadline = time.monotonic() + wait_seconds
         while True:
@@ -170,10 +195,21 @@ class Ledger:
             raise
 
     def damaged(self, detail: str) -> LedgerError:
+        backup = backup_path(self.path)
+        then = f"copy {backup} in its place" if os.path.exists(backup) else "start again"
         return LedgerError(
-            f"the ledger {self.path} is damaged ({detail}) and was left untouched; "
-            f"move it away and copy {self.path}.backup in its place"
+            f"the ledger {self.path} is damaged ({detail}) and was left untouched; stop otel-pi,"
+            f" move it away with its -wal and -shm files, and {then}"
         )
+
+    def check(self) -> None:
+        with self.reading():
+            if (verdict := self.one("PRAGMA quick_check(1)")) != "ok":
+                raise self.damaged(verdict.splitlines()[-1])
+
+    def copy_to(self, path: str) -> None:
+        with self._explained():
+            self.execute("VACUUM INTO ?", (path,))
 
     def version(self) -> tuple[int, int]:
         """Differs after any commit, by this connection or another."""

@@ -65,3 +65,13 @@ def adopt(ledger: Ledger, path: str, agent: str) -> None:
 
 def adopted(ledger: Ledger) -> list[tuple[str, str]]:
     return [(os.fsdecode(path), agent) for path, agent in ledger.execute("SELECT * FROM adopted")]
+
+
+def damaged(ledger: Ledger, most: int) -> list[tuple[str, str, int, int]]:
+    """Path, reason, count and first offset of skipped lines, the worst files first."""
+    rows = ledger.execute(
+        "SELECT path, reason, count(*), min(offset) FROM skips JOIN files ON number = file"
+        " GROUP BY file, reason ORDER BY 3 DESC LIMIT ?",
+        (most,),
+    )
+    return [(os.fsdecode(path), reason, count, offset) for path, reason, count, offset in rows]

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
-from otel_pi.accounting.facts import Report
+from otel_pi.accounting.facts import Fact, Report
 from otel_pi.ledger import rates, rollups, segments, series, settle
 from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.packing import hour_of, unpack_keys
 
 
 def forget_sessions(ledger: Ledger, numbers: Iterable[int]) -> None:
@@ -42,3 +43,12 @@ def _finish(ledger: Ledger) -> None:
     ledger.set("relink", 1)
     settle.settle(ledger, rates.lookup(ledger))
     series.reset(ledger)
+
+
+def is_forgotten(ledger: Ledger, session_id: str, cwd: str, fact: Fact) -> bool:
+    """Whether a fact that a file of this session holds is meant to stay out."""
+    query = "SELECT 1 FROM sessions WHERE id = ? AND cwd = ? AND forgotten"
+    if fact.at < ledger.get("forgotten_before", 0) or ledger.one(query, session_id, cwd):
+        return True
+    query = "SELECT keys FROM seen JOIN sessions ON number = session WHERE hour = ? AND forgotten"
+    return any(fact.key in unpack_keys(keys) for keys in ledger.column(query, hour_of(fact)))

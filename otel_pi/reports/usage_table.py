@@ -8,18 +8,13 @@ from rich.text import Text
 
 from otel_pi.reports.tables import bar, cell, share, table
 from otel_pi.reports.usage import CALENDAR, Json
-from otel_pi.text import UNKNOWN, compact, counted, dollars, short_id
+from otel_pi.text import UNKNOWN, compact, counted, dollars, marked_dollars, short_id
 
 WIDE = 110
 
 
 def cost(row: Json, key: str = "cost_usd") -> str:
-    """`~` marks an amount that holds estimates, and `≥` a lower bound."""
-    return (
-        ("≥" if row["lower_bound"] else "")
-        + ("~" if row["estimated_usd"] else "")
-        + dollars(row[key])
-    )
+    return marked_dollars(row[key], row["lower_bound"], bool(row["estimated_usd"]))
 
 
 def print_report(out: Console, report: Json, limit: int) -> None:

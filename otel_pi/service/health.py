@@ -8,11 +8,14 @@ log = logging.getLogger(__name__)
 READING = "reading"
 # A pass is due every second, and is not late until it has had as long again.
 ON_TIME_SECONDS = 2.0
+JUMP_SECONDS = 30.0
 
 
 class Health:
     def __init__(self) -> None:
         self.ready = False
+        self.clock_jumps = 0
+        self._clock_offset = time.time() - time.monotonic()
         self.problems: dict[str, str] = {}
         self._read_at = time.monotonic()
 
@@ -23,6 +26,15 @@ class Health:
     def have_read(self) -> None:
         self._read_at = time.monotonic()
         self.solved(READING)
+        # The monotonic clock stands still during sleep, and is not moved when the time is set.
+        offset = time.time() - self._read_at
+        jump, self._clock_offset = offset - self._clock_offset, offset
+        if abs(jump) > JUMP_SECONDS:
+            self.clock_jumps += 1
+            cause = "the machine slept or the clock was set" if jump > 0 else "the clock was set"
+            log.warning(
+                "time jumped by %+.0f s, so %s; totals follow the entries' own times", jump, cause
+            )
 
     def problem(self, task: str, message: str) -> None:
         if self.problems.get(task) != message:

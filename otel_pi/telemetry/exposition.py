@@ -1,7 +1,8 @@
 """Render a snapshot in Prometheus's text format."""
 
 import threading
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 from opentelemetry.exporter.prometheus import PrometheusMetricReader
 from opentelemetry.sdk.metrics import MeterProvider
@@ -9,10 +10,18 @@ from opentelemetry.sdk.metrics.export import MetricReader
 from opentelemetry.sdk.resources import Resource
 from prometheus_client import CollectorRegistry, generate_latest
 
+from otel_pi.ledger.series import Labels, Series
+from otel_pi.telemetry.catalogue import Metric
 from otel_pi.telemetry.producer import LedgerProducer
 from otel_pi.telemetry.snapshot import Snapshot
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+class _Text(NamedTuple):
+    value: float
+    buckets: list[int] | None
+    lines: bytes
 
 
 class Exposition:
@@ -21,7 +30,10 @@ class Exposition:
         self._lock = threading.Lock()
         self._registry = CollectorRegistry()
         self._snapshot: Snapshot
-        producer = LedgerProducer(lambda: self._snapshot)
+        self._host = ""
+        self._headings: dict[Metric, bytes] = {}
+        self._rendered: dict[Metric, dict[Labels, _Text]] = {}
+        producer = LedgerProducer(lambda: self._snapshot, keep_empty_labels=True)
 
         # The Prometheus reader takes no producers, but its base class does.
         class WithProducer(MetricReader):
@@ -35,6 +47,37 @@ class Exposition:
         self._provider = MeterProvider([reader], Resource.get_empty(), shutdown_on_exit=False)
 
     def render(self, snapshot: Snapshot) -> bytes:
+        """Few series change between two scrapes, so only those go through the exporter again."""
         with self._lock:
-            self._snapshot = snapshot
-            return generate_latest(self._registry)
+            if snapshot.host != self._host:
+                self._host, self._rendered = snapshot.host, {}
+            changed: dict[Metric, dict[Labels, Series]] = {}
+            for metric, series in snapshot.series.items():
+                known = self._rendered.get(metric, {})
+                self._rendered[metric] = kept = {}
+                for labels, one in series.items():
+                    text = known.get(labels)
+                    if text and text.value == one.value and text.buckets == one.buckets:
+                        kept[labels] = text
+                    else:
+                        changed.setdefault(metric, {})[labels] = one
+            if changed:
+                self._export(snapshot._replace(series=changed))
+            parts = []
+            for metric, series in snapshot.series.items():
+                if series:
+                    texts = self._rendered[metric]
+                    parts += [self._headings[metric], *(texts[labels].lines for labels in series)]
+            return b"".join(parts)
+
+    def _export(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        lines = iter(generate_latest(self._registry).splitlines(keepends=True))
+        for metric, series in snapshot.series.items():
+            self._headings[metric] = next(lines) + next(lines)
+            # A histogram has a line for each bound, and one each for +Inf, its count and its sum.
+            count = len(metric.bounds) + 3 if metric.kind == "histogram" else 1
+            for labels, one in series.items():
+                text = b"".join(islice(lines, count))
+                self._rendered[metric][labels] = _Text(one.value, one.buckets, text)
+        assert next(lines, None) is None

@@ -21,26 +21,36 @@ _CUMULATIVE = sdk.AggregationTemporality.CUMULATIVE
 class LedgerProducer(sdk.MetricProducer):
     """Unlike instruments, it lets histograms survive a restart and lets series retire."""
 
-    def __init__(self, take: Callable[[], Snapshot]) -> None:
+    def __init__(self, take: Callable[[], Snapshot], keep_empty_labels: bool = False) -> None:
         self._take = take
+        self._keep_empty = keep_empty_labels
 
     def produce(self, timeout_millis: float = 10_000) -> Iterable[sdk.ScopeMetrics]:
         snapshot = self._take()
         found = [
-            sdk.Metric(metric.name, metric.help, metric.unit, _data(metric, series, snapshot))
+            sdk.Metric(
+                metric.name,
+                metric.help,
+                metric.unit,
+                _data(metric, series, snapshot, self._keep_empty),
+            )
             for metric, series in snapshot.series.items()
             if series
         ]
         return [sdk.ScopeMetrics(SCOPE, found, "")]
 
 
-def _data(metric: Metric, series: Mapping[Labels, Series], snapshot: Snapshot) -> sdk.DataT:
+def _data(
+    metric: Metric, series: Mapping[Labels, Series], snapshot: Snapshot, keep_empty: bool
+) -> sdk.DataT:
     now = snapshot.at * NANOS_PER_MILLI
     since = min(snapshot.since * NANOS_PER_MILLI, now)
 
     def attributes(labels: Labels) -> dict[str, str]:
         named = zip(metric.labels, labels, strict=True)
-        return {"host": snapshot.host} | {label: value for label, value in named if value}
+        return {"host": snapshot.host} | {
+            label: value for label, value in named if value or keep_empty
+        }
 
     if metric.kind == "histogram":
         return sdk.Histogram(

@@ -1,0 +1,34 @@
+import click
+
+
+@click.command()
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    default=9465,
+    show_default=True,
+    help="Not that of `serve`, so that no Prometheus scrapes the demo by mistake.",
+)
+def demo(port: int) -> None:
+    """Try otel-pi on made-up sessions, without Pi.
+
+    The demo has a temporary home and ledger, and pushes nothing anywhere.
+
+    \b
+    Example:
+      otel-pi demo
+    """
+    from otel_pi.cli.logs import progress, start_logging
+    from otel_pi.demo import HOST
+    from otel_pi.demo.stage import staged
+    from otel_pi.service.sidecar import run
+
+    start_logging(service=True)
+    with staged() as sessions:
+        click.echo("This is a demo: every session is made up, and none enters your own totals.")
+        click.echo("Open the address below, or try these in another terminal. Ctrl-C ends it.\n")
+        for command in ("report --by project", "report --tree --limit 5", "session", "context"):
+            click.echo(f"  otel-pi {command} --root {sessions}")
+        click.echo()
+        run({"port": port, "host_label": HOST}, progress)

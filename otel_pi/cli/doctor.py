@@ -1,0 +1,51 @@
+import click
+
+from otel_pi.cli.options import json_option, print_json
+
+
+@click.command()
+@click.option("--verify", is_flag=True, help="Read all files again, and compare the totals.")
+@json_option
+def doctor(verify: bool, as_json: bool) -> None:
+    """Say what was found, what is wrong and what to do next.
+
+    The exit status is 1 if there is a fault.
+
+    \b
+    Example:
+      otel-pi doctor --verify
+    """
+    from otel_pi.cli.logs import progress
+    from otel_pi.cli.reading import caught_up
+    from otel_pi.doctor import checks
+    from otel_pi.doctor.finding import Finding
+    from otel_pi.doctor.verify import verify as compare_totals
+    from otel_pi.errors import UserError
+
+    findings: list[Finding] = []
+    settings: list[dict[str, object]] = []
+    try:
+        with caught_up() as ingest:
+            settings = checks.settings_with_origins(ingest.settings)
+            for check in checks.CHECKS:
+                try:
+                    findings += check(ingest)
+                except UserError as error:
+                    findings.append(Finding(check.__name__, "fault", str(error)))
+            if verify:
+                with progress("Reading sessions again") as show:
+                    findings += compare_totals(ingest, show)
+    except UserError as error:
+        findings.append(Finding("start", "fault", str(error)))
+
+    healthy = all(finding.status != "fault" for finding in findings)
+    if as_json:
+        print_json(
+            {"ok": healthy, "findings": [f._asdict() for f in findings], "settings": settings}
+        )
+    else:
+        from otel_pi.doctor.render import print_findings
+        from otel_pi.reports.tables import console
+
+        print_findings(console(), findings, settings)
+    raise SystemExit(0 if healthy else 1)

@@ -1,0 +1,117 @@
+"""A few weeks of work, and sessions that go on while the demo runs."""
+
+from pathlib import Path
+from random import Random
+
+from otel_pi import clock
+from otel_pi.demo.writer import Json, Model, Writer
+
+DAYS = 35
+WINDOW = 200_000
+MODELS = (
+    Model("anthropic", "claude-sonnet-4-5", (3, 15, 0.3, 3.75)),
+    Model("anthropic", "claude-opus-4-5", (5, 25, 0.5, 6.25)),
+    Model("openai", "gpt-5.1-codex", (1.25, 10, 0.125, 0)),
+)
+SUBAGENT_MODEL = Model("anthropic", "claude-haiku-4-5", (1, 5, 0.1, 1.25))
+PROJECTS = {"checkout": 8, "search-api": 5, "mobile-app": 3, "infra": 2, "docs": 1}
+TASKS = ("Fix the flaky test", "Add rate limits", "Tidy the config", "Speed up the build")
+# Each tool's share of calls, its longest run in milliseconds, and its chance to fail.
+TOOLS = {"read": (4, 40, 0.01), "bash": (4, 6000, 0.09), "edit": (3, 60, 0.03), "write": (1, 30, 0)}
+
+
+def catalog() -> Json:
+    """A `models.json`, so that context windows are known."""
+    providers: Json = {}
+    for model in (*MODELS, SUBAGENT_MODEL):
+        listed = providers.setdefault(model.provider, {"models": []})["models"]
+        listed.append({"id": model.name, "contextWindow": WINDOW})
+    return {"providers": providers}
+
+
+class Story:
+    def __init__(self, sessions: Path, now: int) -> None:
+        self._rng, self._sessions = Random(1), sessions
+        self._writers: list[Writer] = []
+        for days_ago in range(DAYS, 0, -1):
+            midnight = clock.day_of(now - days_ago * clock.DAY)[0]
+            is_weekend = clock.local(midnight).weekday() >= 5
+            for _ in range(self._rng.randrange(2) if is_weekend else self._rng.randrange(3, 8)):
+                writer = self._begin(
+                    midnight + self._rng.randrange(9 * clock.HOUR, 18 * clock.HOUR)
+                )
+                for _ in range(self._rng.randrange(1, 7)):
+                    self._run(writer)
+        self._live = [self._begin(now - minutes * clock.MINUTE) for minutes in (25, 12, 4)]
+        self._loop(self._live[-1])
+        self.advance(now)
+
+    def advance(self, now: int) -> None:
+        for index, writer in enumerate(self._live):
+            while writer.at <= now:
+                self._run(writer)
+            # So that a demo left running stays a plausible size.
+            if now - writer.started > clock.HOUR:
+                self._live[index] = self._begin(now)
+        for writer in self._writers:
+            writer.flush(now)
+        self._writers = [w for w in self._writers if w.pending or w in self._live]
+
+    def _begin(self, at: int, parent: Writer | None = None, run: str = "") -> Writer:
+        if parent:
+            folder = parent.path.with_suffix("") / run / "run-0"
+            writer = Writer(self._rng, folder, parent.project, SUBAGENT_MODEL, at)
+            writer.path = folder / "session.jsonl"
+        else:
+            (project,) = self._rng.choices(list(PROJECTS), list(PROJECTS.values()))
+            (model,) = self._rng.choices(MODELS, (5, 2, 3))
+            writer = Writer(self._rng, self._sessions / f"--demo-{project}--", project, model, at)
+            writer.entry("session_info", name=self._rng.choice(TASKS))
+        tools = [
+            {"name": name, "description": f"Use {name}. " * 60, "parameters": {}} for name in TOOLS
+        ]
+        notes = f'<project_instructions path="/demo/{writer.project}/AGENTS.md">\n'
+        notes += "Run the tests first. " * 300 + "\n</project_instructions>"
+        sections = {"preamble": "You are a coding agent. " * 40, "project_context": notes}
+        writer.message("system", content="", sections=sections, toolsAdded=tools)
+        self._writers.append(writer)
+        return writer
+
+    def _run(self, writer: Writer, may_delegate: bool = True) -> None:
+        rng = self._rng
+        pause = rng.randrange(3000, 40_000) if may_delegate else 5
+        writer.message("user", pause, content=rng.choice(TASKS))
+        for _ in range(rng.randrange(2, 16)):
+            if rng.random() < 0.015:
+                failed = writer.reply(error=rng.choice(("529 overloaded", "429 rate limit")))
+                writer.entry("context_edit", targetId=failed, replacement=None)
+                writer.at += 2000
+            if may_delegate and rng.random() < 0.05:
+                self._delegate(writer)
+                continue
+            (tool,) = rng.choices(list(TOOLS), [share for share, _, _ in TOOLS.values()])
+            _, longest, failure_rate = TOOLS[tool]
+            call = writer.call(tool, {"path": f"src/part{rng.randrange(900)}.py"})
+            text = f"line {rng.randrange(9000)}\n" * rng.randrange(1, 200)
+            writer.result(call, text, rng.randrange(2, longest), rng.random() < failure_rate)
+        writer.reply()
+        if writer.context > WINDOW * 0.8:
+            usage = writer.usage(writer.context // 2, 1200, 0, 0)
+            writer.entry(
+                "compaction", 20_000, summary="…", tokensBefore=writer.context, usage=usage
+            )
+            writer.context = 24_000
+
+    def _delegate(self, parent: Writer) -> None:
+        call, run = parent.call("subagent", {"agent": "scout"}), f"{self._rng.getrandbits(32):08x}"
+        child = self._begin(parent.at, parent, run)
+        self._run(child, may_delegate=False)
+        details = {"runId": run, "results": [{"index": 0, "agent": "scout"}]}
+        parent.result(call, "Found it.", child.at - parent.at + 20, details=details)
+
+    def _loop(self, writer: Writer) -> None:
+        writer.message("user", content="Make the build pass")
+        for _ in range(8):
+            call = writer.call("bash", {"command": "make build"})
+            writer.result(call, "error: missing module", 1800, failed=True)
+        writer.reply()

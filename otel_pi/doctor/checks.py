@@ -1,0 +1,164 @@
+"""The checks, each a function that yields what it finds."""
+
+import http.client
+import os
+import socket
+from collections.abc import Iterator
+
+import msgspec
+
+from otel_pi.doctor.finding import Finding, Status
+from otel_pi.errors import UserError
+from otel_pi.guard import install
+from otel_pi.guard.budget import budget_of
+from otel_pi.ingest.catch_up import Ingest
+from otel_pi.ingest.discover import SPOOL_REASON
+from otel_pi.ledger import backup, files
+from otel_pi.ledger.locks import sole
+from otel_pi.ledger.totals import count_sessions, totals_by
+from otel_pi.settings import Settings, config_path
+from otel_pi.settings.load import environment_overrides, fields, read_config
+from otel_pi.telemetry.endpoints import Signal, endpoint_for
+from otel_pi.text import UNKNOWN, counted
+
+PROBE_SECONDS = 3.0
+
+
+def ledger(ingest: Ingest) -> Iterator[Finding]:
+    ingest.ledger.check()
+    age = backup.age_seconds(ingest.ledger)
+    kept = "no backup yet" if age is None else f"backed up {age / 3600:.1f} h ago"
+    held = counted(count_sessions(ingest.ledger), "session")
+    yield Finding("ledger", "ok", f"{ingest.ledger.path}: {held}, {kept}")
+
+
+def roots(ingest: Ingest) -> Iterator[Finding]:
+    for root in ingest.roots:
+        inside = os.path.join(root.path, "")
+        count = sum((path + os.sep).startswith(inside) for path in ingest.files)
+        about = f"{root.path} ({root.agent}; {root.reason})"
+        if count or (root.reason != SPOOL_REASON and os.path.exists(root.path)):
+            yield Finding("roots", "ok", f"{about}: {counted(count, 'file')}")
+        elif root.reason != SPOOL_REASON:
+            yield Finding("roots", "note", f"{about}: not there yet")
+    if not ingest.files:
+        advice = "Run Pi once, name its folder in the `roots` setting, or try `otel-pi demo`."
+        yield Finding("roots", "note", "no session files were found", advice)
+
+
+def unreadable(ingest: Ingest) -> Iterator[Finding]:
+    for path, cause in ingest.unreadable.items():
+        yield Finding(
+            "files",
+            "fault",
+            f"cannot read {path}: {cause}",
+            "Its spend is missing until it can be read.",
+        )
+    with ingest.ledger.reading():
+        damaged = files.damaged(ingest.ledger, most=10)
+    for path, reason, count, offset in damaged:
+        yield Finding(
+            "files",
+            "note",
+            f"{path}: {counted(count, 'line')} skipped as {reason}, from byte {offset}",
+        )
+
+
+def prices(ingest: Ingest) -> Iterator[Finding]:
+    by_model = totals_by(ingest.ledger, ("provider", "model"))
+    unpriced = {model: t.unpriced_calls for model, t in by_model.items() if t.unpriced_calls}
+    for (provider, model), calls in unpriced.items():
+        name = "/".join(filter(None, (provider, model))) or UNKNOWN
+        advice = "`otel-pi prices` prints the lines to add."
+        yield Finding(
+            "prices", "note", f"{name} has no price, for {counted(calls, 'call')}", advice
+        )
+    if not unpriced:
+        yield Finding("prices", "ok", "every call has a price")
+
+
+def port(ingest: Ingest) -> Iterator[Finding]:
+    host, number = ingest.settings.host, ingest.settings.port
+    address = f"{host}:{number}"
+    try:
+        with sole("serve", ingest.ledger.path):
+            family, *_, place = socket.getaddrinfo(host, number, type=socket.SOCK_STREAM)[0]
+            socket.create_server(place, family=family).close()
+    except UserError:
+        yield _running_sidecar(host, number)
+    except (OSError, UnicodeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (")[0]
+        yield Finding(
+            "port", "fault", f"cannot listen on {address}: {cause}", "Set another `port` or `host`."
+        )
+    else:
+        yield Finding("port", "ok", f"{address} is free", "`otel-pi serve` starts the sidecar.")
+
+
+def _running_sidecar(host: str, number: int) -> Finding:
+    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    connection = http.client.HTTPConnection(reachable, number, timeout=PROBE_SECONDS)
+    try:
+        connection.request("GET", "/-/healthy")
+        reply = connection.getresponse()
+        said = reply.read(1000).decode(errors="replace").strip()
+    except (OSError, http.client.HTTPException):
+        return Finding("port", "note", f"`otel-pi serve` is running, but not on {host}:{number}")
+    finally:
+        connection.close()
+    status: Status = "ok" if reply.status == 200 else "fault"
+    return Finding("port", status, f"`otel-pi serve` is running on {host}:{number}: {said}")
+
+
+def otlp(_: Ingest) -> Iterator[Finding]:
+    signals: tuple[Signal, ...] = ("traces", "metrics")
+    endpoints = [endpoint for signal in signals if (endpoint := endpoint_for(signal))]
+    if not endpoints:
+        yield Finding("otlp", "ok", "no endpoint is set, so nothing is pushed")
+    for endpoint in endpoints:
+        from opentelemetry.sdk.metrics.export import MetricsData
+
+        from otel_pi.telemetry.exporters import Exporter
+
+        # An empty request tries the address, TLS and credentials, and adds nothing to the store.
+        exporter = Exporter(endpoint._replace(timeout_seconds=PROBE_SECONDS))
+        reply = exporter.send([] if endpoint.signal == "traces" else MetricsData([]))
+        exporter.shutdown()
+        about = f"{endpoint.signal} to {endpoint.shown} by {endpoint.protocol}"
+        if reply.verdict == "accepted":
+            yield Finding("otlp", "ok", f"{about}: accepted")
+        else:
+            advice = "Check the receiver and the OTEL_EXPORTER_OTLP_* variables."
+            yield Finding("otlp", "fault", f"{about}: {reply.cause}", advice)
+
+
+def extension(_: Ingest) -> Iterator[Finding]:
+    status = install.status()
+    if status.problem:
+        yield Finding("extension", "fault", status.problem)
+    elif status.installed:
+        yield Finding("extension", "ok", f"{status.path} is installed and current")
+    else:
+        advice = "`otel-pi extension install` makes Pi enforce your budget."
+        yield Finding("extension", "ok", "not installed", advice)
+
+
+CHECKS = (roots, unreadable, ledger, prices, port, otlp, extension)
+
+
+def settings_with_origins(settings: Settings) -> list[dict[str, object]]:
+    written, variables = read_config(config_path()), {k: v for v, k, _ in environment_overrides()}
+    values = msgspec.to_builtins(msgspec.structs.replace(settings, budget=budget_of(settings)))
+    found = []
+    for key, _ in fields():
+        in_file = _at(written, key) is not None
+        value = _at(values, key)
+        origin = variables.get(key) or ("config file" if in_file else "default")
+        found.append({"name": ".".join(key), "value": value, "origin": origin})
+    return found
+
+
+def _at(table: object, key: tuple[str, ...]) -> object:
+    for name in key:
+        table = table.get(name) if isinstance(table, dict) else None
+    return table

@@ -1,0 +1,125 @@
+"""Read the files again into a temporary ledger, and explain where its totals differ."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from otel_pi import clock
+from otel_pi.accounting.facts import Call
+from otel_pi.accounting.prices import price
+from otel_pi.accounting.spend import NOTHING, Spend, total
+from otel_pi.doctor.finding import Finding, Status
+from otel_pi.ingest.catch_up import Ingest, Progress
+from otel_pi.ledger import files, forget, rates, segments, sessions
+from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.sessions import Session
+from otel_pi.ledger.totals import Totals, totals_by
+from otel_pi.sessions.projects import is_excluded
+from otel_pi.text import compact, counted, dollars, short_id
+
+TOPIC = "verify"
+NAMED_SESSIONS = 3
+REPORT_FAULT = "Keep the ledger, and report this as a bug."
+
+
+class _Paid(NamedTuple):
+    session: Session
+    call: Call
+    spend: Spend
+
+
+def verify(ingest: Ingest, progress: Progress) -> Iterator[Finding]:
+    began, ledger = clock.now(), ingest.ledger
+    with TemporaryDirectory(prefix="otel-pi-") as folder, Ledger.in_folder(folder) as fresh:
+        with ledger.reading(), fresh.writing():
+            for path, agent in files.adopted(ledger):
+                files.adopt(fresh, path, agent)
+        Ingest(fresh, ingest.settings, ingest.roots).catch_up(progress=progress)
+        # Now the ledger has all that the fresh read saw, even if sessions are running.
+        ingest.catch_up()
+        with ledger.reading(), fresh.reading():
+            yield from _compare(ingest, fresh, began)
+
+
+def _compare(ingest: Ingest, fresh: Ledger, began: int) -> Iterator[Finding]:
+    ledger = ingest.ledger
+    kept, read = (totals_by(one, ()).get((), Totals()).spend for one in (ledger, fresh))
+    only_kept, only_read, summed = _unmatched_calls(ledger, fresh)
+    yield Finding(TOPIC, "ok", f"the ledger holds {_amount(kept)}, and the files {_amount(read)}")
+    if summed.tokens != kept.tokens or abs(summed.cost - kept.cost) > 1e-4:
+        text = f"the ledger's calls add up to {_amount(summed)}, which is not its total"
+        yield Finding(TOPIC, "fault", text, REPORT_FAULT)
+
+    groups: dict[tuple[str, Status, str], list[_Paid]] = defaultdict(list)
+    for paid in only_kept.values():
+        groups["only in the ledger", "note", _why_only_kept(ingest, paid, only_read, began)].append(
+            paid
+        )
+    for paid in only_read.values():
+        groups["only in the files", *_why_only_read(ledger, paid, only_kept)].append(paid)
+    for (side, status, cause), calls in groups.items():
+        ids = list(dict.fromkeys(short_id(paid.session.id) for paid in calls))
+        named = ", ".join(ids[:NAMED_SESSIONS]) + (", …" if len(ids) > NAMED_SESSIONS else "")
+        amount = _amount(total(paid.spend for paid in calls))
+        text = f"{amount} {side}: {cause} ({counted(len(ids), 'session')}: {named})"
+        yield Finding(TOPIC, status, text, REPORT_FAULT if status == "fault" else "")
+
+
+def _unmatched_calls(
+    ledger: Ledger, fresh: Ledger
+) -> tuple[dict[int, _Paid], dict[int, _Paid], Spend]:
+    """Matched session by session, so that only the differences are ever held in memory."""
+    sides: tuple[dict[int, _Paid], dict[int, _Paid]] = {}, {}
+    summed = NOTHING
+    pairs: dict[tuple[str, str], list[tuple[Ledger, Session]]] = defaultdict(list)
+    for one in (ledger, fresh):
+        for session in sessions.latest_first(one):
+            pairs[session.id, session.cwd].append((one, session))
+    for one, session in (side for pair in pairs.values() for side in pair):
+        own, other = sides if one is ledger else reversed(sides)
+        for call in segments.owned_facts(one, session.number):
+            if not (isinstance(call, Call) and (spend := call.spend)):
+                continue
+            if call.cost is None:
+                spend += Spend(cost=price(call, rates.lookup(one))[1])
+            if one is ledger:
+                summed += spend
+            if call.key in other and other[call.key].spend == spend:
+                del other[call.key]
+            else:
+                own[call.key] = _Paid(session, call, spend)
+    return *sides, summed
+
+
+def _why_only_kept(ingest: Ingest, paid: _Paid, only_read: dict[int, _Paid], began: int) -> str:
+    session = paid.session
+    paths = [path for path in files.paths_of(ingest.ledger, session.number) if os.path.exists(path)]
+    if not paths:
+        return "the session files were deleted or moved away"
+    if any(is_excluded(ingest.settings.exclude, path, session.cwd) for path in paths):
+        return "read before `exclude` matched them; `otel-pi forget` removes them"
+    if not any(path in ingest.files for path in paths):
+        return "the files are no longer under a root"
+    if paid.call.at >= began:
+        return "written during this check"
+    if paid.call.derived:
+        return "reports of subagents whose side files are gone"
+    if paid.call.key in only_read:
+        return "calls as they were before their lines were edited"
+    return "the files were cut short or rewritten without these calls"
+
+
+def _why_only_read(ledger: Ledger, paid: _Paid, only_kept: dict[int, _Paid]) -> tuple[Status, str]:
+    if forget.is_forgotten(ledger, paid.session.id, paid.session.cwd, paid.call):
+        return "note", "forgotten"
+    if paid.call.derived:
+        return "note", "reports that stand in for child files which are gone"
+    if paid.call.key in only_kept:
+        return "note", "calls whose lines were edited after they were read"
+    return "fault", "the ledger lacks these calls"
+
+
+def _amount(spend: Spend) -> str:
+    return f"{dollars(spend.cost)} for {compact(spend.tokens)} tokens"
