@@ -43,8 +43,11 @@ class RateCard(Struct, frozen=True):
     key: str
     periods: tuple[Period, ...]
 
+    def period(self, at: int) -> Period:
+        return next((p for p in reversed(self.periods) if p.includes(at)), self.periods[0])
+
     def rates(self, at: int, prompt: int = 0) -> Rates:
-        period = next((p for p in reversed(self.periods) if p.includes(at)), self.periods[0])
+        period = self.period(at)
         return next((t for t in reversed(period.tiers) if prompt > t.above), period.tiers[0])
 
     def estimate(self, call: Call) -> float:

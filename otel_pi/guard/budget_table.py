@@ -18,7 +18,7 @@ def print_budget(out: Console, report: Json) -> None:
     made = table("Budget", ">Spent", ">Warn", ">Downgrade", ">Block", ">Used", "", "")
     for scope in SCOPES:
         spent, limits = report["spend_usd"][scope], report["limits_usd"][scope]
-        highest = max((usd for usd in limits.values() if usd is not None), default=0)
+        highest = next((usd for usd in reversed(limits.values()) if usd is not None), 0)
         figures = {
             "cost_usd": spent,
             "estimated_usd": report["estimated_usd"][scope],

@@ -301,19 +301,35 @@ export default async function otelPi(pi) {
     if (before && (await switchTo(before.model))) pi.setThinkingLevel(before.thinking);
   }
 
-  function recordSetup(ctx) {
+  function activeTools() {
     const active = new Set(pi.getActiveTools());
-    const setup = {
+    return pi.getAllTools().filter((tool) => active.has(tool.name));
+  }
+
+  function setupOf(ctx, skills) {
+    return {
+      event: "setup",
       piVersion: host.VERSION,
       provider: ctx.model?.provider,
       model: ctx.model?.id,
       window: ctx.model?.contextWindow,
-      tools: sourcesOf(pi.getAllTools().filter((tool) => active.has(tool.name))),
-      skills: sourcesOf(prompt.skills),
+      tools: sourcesOf(activeTools()),
+      skills: sourcesOf(skills),
     };
-    const text = JSON.stringify({ event: "setup", ...setup });
-    if (text !== lastSetup) record("setup", setup);
+  }
+
+  function recordSetup(ctx) {
+    const setup = setupOf(ctx, prompt.skills);
+    const text = JSON.stringify(setup);
+    if (text !== lastSetup) pi.appendEntry(NAME, setup);
     lastSetup = text;
+  }
+
+  /** For a session whose system prompt is in no file yet. */
+  function previewOf(ctx) {
+    const schema = ({ name, description, parameters }) => ({ name, description, parameters });
+    const setup = setupOf(ctx, ctx.getSystemPromptOptions().skills ?? []);
+    return { system: ctx.getSystemPrompt(), tools: activeTools().map(schema), setup };
   }
 
   pi.on("session_start", (_, ctx) => {
@@ -503,7 +519,7 @@ export default async function otelPi(pi) {
       },
       async handler(words, ctx) {
         if (!child) return;
-        const answer = await ask(ctx, "command", { name, words }, COMMAND_MS);
+        const answer = await ask(ctx, "command", { name, words, preview: previewOf(ctx) }, COMMAND_MS);
         if (answer.ended) return;
         Object.assign(meter, answer.meter);
         if (answer.meter?.since) ctx.ui.setWidget(NAME, undefined);

@@ -24,7 +24,7 @@ class Lead(NamedTuple):
     report: Report
 
 
-def add(ledger: Ledger, session: int, facts: Iterable[Fact]) -> None:
+def _insert(ledger: Ledger, session: int, facts: Iterable[Fact]) -> None:
     ledger.execute_many(
         # A report that an older session takes over keeps its old owner until the next relink.
         "INSERT INTO reports VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?) ON CONFLICT DO"
@@ -35,8 +35,22 @@ def add(ledger: Ledger, session: int, facts: Iterable[Fact]) -> None:
             if isinstance(r, Report) and (packed := msgspec.msgpack.encode(r))
         ],
     )
+
+
+def add(ledger: Ledger, session: int, facts: Iterable[Fact]) -> None:
+    _insert(ledger, session, facts)
     ledger.execute("UPDATE sessions SET unsettled = 1 WHERE number = ?", (session,))
     ledger.set("relink", 1)
+
+
+def add_own(ledger: Ledger, session: int, found: Iterable[Report]) -> None:
+    """Reports that claim no file, and so need no relink to find their owner."""
+    _insert(ledger, session, found)
+    ledger.execute(
+        "UPDATE reports SET merged_group = group_name, owner = session"
+        " WHERE owner IS NULL AND session = ?",
+        (session,),
+    )
 
 
 def leads(ledger: Ledger, since: int) -> list[Lead]:

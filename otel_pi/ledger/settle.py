@@ -6,22 +6,20 @@ that was streamed before the child's file turned up, so that no counter has to f
 
 from collections.abc import Iterable
 from functools import partial
+from itertools import chain
 
 import msgspec
 
 from otel_pi.accounting.delegation.reconcile import Child, reconcile
+from otel_pi.accounting.delegation.sources.spooled import NO_SESSION, SHELL
+from otel_pi.accounting.delegation.spools import beyond_spools
 from otel_pi.accounting.facts import ASSISTANT, Call, identity
 from otel_pi.accounting.prices import CardLookup
 from otel_pi.accounting.rollup import roll_up
 from otel_pi.accounting.spend import NOTHING, Spend, total
-from otel_pi.ledger import reports, rollups, segments
+from otel_pi.ledger import reports, rollups, segments, spools
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.packing import make_parcel
-
-_SPEND = (
-    "total(input), total(output), total(cache_read), total(cache_write),"
-    " total(cost * (pricing = 'reported'))"
-)
 
 
 def settled_through(ledger: Ledger) -> int:
@@ -41,7 +39,11 @@ def settle(ledger: Ledger, card_for: CardLookup) -> None:
             reports.relink(ledger)
             ledger.set("relink", 0)
         owners = _owners_deepest_first(ledger)
-        before = {owner: segments.take_derived(ledger, owner) for owner in owners}
+        before = {
+            owner: spools.reopen_calls(ledger, owner, settled_through(ledger), card_for)
+            + segments.take_derived(ledger, owner)
+            for owner in owners
+        }
         after = {owner: _reconcile(ledger, owner, card_for) for owner in owners}
         # Compared across owners, since a report moves when an older session turns out to hold it.
         old = {call.key: call.spend for calls in before.values() for call in calls}
@@ -66,7 +68,9 @@ def _owners_deepest_first(ledger: Ledger) -> list[int]:
         SELECT number FROM above
         WHERE EXISTS (SELECT 1 FROM reports WHERE owner = above.number)
            OR EXISTS (SELECT 1 FROM segments WHERE session = above.number AND derived)
-        """
+           OR EXISTS (SELECT 1 FROM sessions WHERE parent = above.number AND source = ?)
+        """,
+        NO_SESSION,
     )
 
     def depth(session: int | None) -> int:
@@ -87,7 +91,7 @@ def _children(ledger: Ledger, owner: int) -> list[tuple[int, str, str]]:
 
 
 def _sum(ledger: Ledger, session: int, condition: str, *parameters: object) -> Spend:
-    query = f"SELECT {_SPEND} FROM spend WHERE session = ? AND {condition}"
+    query = f"SELECT {spools.SPEND} FROM spend WHERE session = ? AND {condition}"
     plain, output, read, write, cost = ledger.execute(query, (session, *parameters)).fetchone()
     return Spend(int(plain), int(output), int(read), int(write), cost)
 
@@ -113,8 +117,12 @@ def _reconcile(ledger: Ledger, owner: int, card_for: CardLookup) -> list[Call]:
             partial(_below, ledger, child, source),
         )
         for child, source, group in _children(ledger, owner)
+        if source not in (NO_SESSION, SHELL)
     ]
-    calls = reconcile(reports.groups_of(ledger, owner), children, ledger.get("forgotten_before", 0))
+    groups = reports.groups_of(ledger, owner)
+    calls = reconcile(groups, children, ledger.get("forgotten_before", 0))
+    if calls and (spooled := spools.spools_of(ledger, owner)):
+        calls = beyond_spools(calls, chain.from_iterable(groups.values()), spooled)
     ledger.execute("DELETE FROM spend WHERE session = ? AND derived", (owner,))
     if calls:
         segments.add(ledger, owner, make_parcel(calls), 0, streamed=False, derived=True)
@@ -138,10 +146,13 @@ def _apply_prepaid(ledger: Ledger, owner: int, fallen: Spend) -> None:
     prepaid = fallen + (msgspec.msgpack.decode(stored, type=Spend) if stored else NOTHING)
     if not prepaid:
         return
-    family = [owner]
+    family, spooled = [owner], set()
     for member in family:
-        # A child that no source accounts for is covered by no report.
-        family += [c for c, source, _ in _children(ledger, member) if source and c not in family]
+        for child, source, _ in _children(ledger, member):
+            # A child that no extension started is covered by no report.
+            if source not in ("", SHELL) and child not in family:
+                family.append(child)
+                spooled.update([child] if source == NO_SESSION else [])
     unsettled = settled_through(ledger), segments.last_number(ledger)
     for session in family:
         for segment in list(segments.streamed(ledger, *unsettled, session)):
@@ -149,7 +160,8 @@ def _apply_prepaid(ledger: Ledger, owner: int, fallen: Spend) -> None:
             for call in segment.facts:
                 if not (prepaid and isinstance(call, Call)):
                     continue
-                if call.derived or (call.kind == ASSISTANT and session != owner):
+                is_reply = call.kind == ASSISTANT and session != owner
+                if call.derived or is_reply or (call.via and session in spooled):
                     left[call.key] = call.spend.beyond(prepaid)
                     prepaid = prepaid.beyond(call.spend)
             if left:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from importlib.util import find_spec
+from typing import NamedTuple
 
 from otel_pi import __version__
 from otel_pi.accounting.facts import identity
@@ -10,13 +11,31 @@ from otel_pi.accounting.prices import Period, RateCard, Rates
 from otel_pi.pricing import vendors
 from otel_pi.sessions.models import Catalog, ModelCost
 from otel_pi.sessions.roots import agent_folders
-from otel_pi.settings import Settings
+from otel_pi.settings import Settings, state_folder
 from otel_pi.settings.prices import Price, PriceTier
 
 USER = "your table"
 PI = "Pi's catalogs"
 PUBLIC = "public list"
 FALLBACK = "your fallback"
+
+
+class Download(NamedTuple):
+    """A copy of the public list that the user asked for."""
+
+    path: str
+    modified_ns: int
+
+
+def download_path() -> str:
+    return os.path.join(state_folder(), "public-prices.json")
+
+
+def last_download() -> Download | None:
+    try:
+        return Download(download_path(), os.stat(download_path()).st_mtime_ns)
+    except OSError:
+        return None
 
 
 class PriceBook:
@@ -32,54 +51,94 @@ class PriceBook:
         catalog = Catalog([folder.path for folder in agent_folders()])
         bundle = find_spec("genai_prices")
         installed = os.stat(bundle.origin).st_mtime_ns if bundle and bundle.origin else 0
-        edition = identity(__version__, installed, self._table, catalog.stamps())
+        download = last_download()
+        # An upgrade brings a list that is likely newer than an old download.
+        listed = max(installed, download.modified_ns if download else 0)
+        edition = identity(__version__, listed, self._table, catalog.stamps())
         if edition != self._edition:
             self._edition, self.catalog = edition, catalog
+            self.download = download if listed != installed else None
+            self._cards: dict[tuple[str, str], RateCard | None] = {}
         return edition
 
     def window(self, provider: str, model: str) -> int | None:
         return self.catalog.window(provider, model)
 
     def card(self, provider: str, model: str) -> RateCard | None:
-        return next((card for _, card in self.layers(provider, model) if card), None)
+        cards = self._cards
+        if (provider, model) not in cards:
+            found = (card for _, card in self.layers(provider, model) if card)
+            cards[provider, model] = next(found, None)
+        return cards[provider, model]
 
     def layers(self, provider: str, model: str) -> Iterator[tuple[str, RateCard | None]]:
         """Each layer's answer, strongest first. Later layers cost more to ask."""
-        key = self._user_key(provider, model)
-        if key and (alias := self._table[key].alias):
-            named_provider, slash, named_model = alias.partition("/")
-            provider, model = (named_provider, named_model) if slash else ("", alias)
-            key = self._user_key(provider, model)
+        yield from self._named_layers(provider, model)
+        if (fallback := self._table.get("*")) and fallback.alias:
+            named = self._named_layers(*_target(provider, fallback.alias))
+            yield FALLBACK, next((card for _, card in named if card), None)
+        else:
+            yield FALLBACK, self._user_card(FALLBACK, "*")
+
+    def resolve(self, provider: str, model: str) -> tuple[str, str, str]:
+        """The provider and model after the user's aliases, and the key of their own price."""
+        followed = {"*"}
+        while True:
+            keys = (f"{provider}/{model}", f"{provider}/*", model)
+            key = next((key for key in keys if key in self._table and key not in followed), "")
+            if not (key and (alias := self._table[key].alias)):
+                return provider, model, key
+            followed.add(key)
+            provider, model = _target(provider, alias)
+
+    def is_local(self, provider: str) -> bool:
+        return vendors.is_local(provider, self.catalog.addresses(provider))
+
+    def _named_layers(self, provider: str, model: str) -> Iterator[tuple[str, RateCard | None]]:
+        *renamed, key = self.resolve(provider, model)
+        # Whoever gives a local model an alias wants the other model's price.
+        is_local = renamed == [provider, model] and self.is_local(provider)
+        provider, model = renamed
         yield USER, self._user_card(USER, key)
 
         known = provider in vendors.PUBLIC_IDS or self.catalog.has_provider(provider)
-        vendor = None if known else vendors.behind_proxy(provider, model)
-        yield PI, self._pi_card(provider, model) or (vendor and self._pi_card(*vendor))
+        vendor = None if known or is_local else vendors.behind_proxy(model)
+        yield PI, self._pi_card(provider, model, is_local) or (vendor and self._pi_card(*vendor))
 
-        if listed := (provider, model) if known else vendor:
+        listed = (provider, model) if known else vendor
+        if listed and not is_local:
             from otel_pi.pricing.public import public_card
 
-            yield PUBLIC, public_card(*listed)
+            yield PUBLIC, public_card(*listed, self.download)
         else:
             yield PUBLIC, None
-        yield FALLBACK, self._user_card(FALLBACK, "*")
-
-    def _user_key(self, provider: str, model: str) -> str:
-        keys = (f"{provider}/{model}", f"{provider}/*", model)
-        return next((key for key in keys if key in self._table and key != "*"), "")
 
     def _user_card(self, source: str, key: str) -> RateCard | None:
-        price = self._table.get(key)
-        if price is None or price.alias:
+        if (price := self._table.get(key)) is None:
             return None
         tiers = [_user_rates(tier, tier.above) for tier in price.tiers]
         return _card(source, key, [_user_rates(price, 0), *tiers])
 
-    def _pi_card(self, provider: str, model: str) -> RateCard | None:
+    def _pi_card(self, provider: str, model: str, own_only: bool = False) -> RateCard | None:
         for info in self.catalog.entries(provider, model):
-            if info.cost:
-                return _card(info.origin, f"{provider}/{model}", _pi_rates(info.cost))
+            if info.cost and not (own_only and info.origin != "models.json"):
+                return pi_card(info.origin, f"{provider}/{model}", info.cost)
         return None
+
+
+def pi_card(source: str, key: str, cost: ModelCost) -> RateCard:
+    # Pi prices a one-hour cache write at twice the input rate.
+    tiers = [
+        Rates(t.input, t.output, t.cache_read, t.cache_write, 2 * t.input, t.input_tokens_above)
+        for t in (cost, *cost.tiers)
+    ]
+    return _card(source, key, tiers)
+
+
+def _target(provider: str, alias: str) -> tuple[str, str]:
+    """An alias without a provider is another model of the same one."""
+    named_provider, slash, model = alias.partition("/")
+    return (named_provider, model) if slash else (provider, alias)
 
 
 def _card(source: str, key: str, tiers: list[Rates]) -> RateCard:
@@ -89,12 +148,4 @@ def _card(source: str, key: str, tiers: list[Rates]) -> RateCard:
 def _user_rates(price: Price | PriceTier, above: int) -> Rates:
     plain, read, write = price.input or 0.0, price.cache_read, price.cache_write
     cached = plain if read is None else read, plain if write is None else write
-    return Rates(plain, price.output or 0.0, *cached, above=above)
-
-
-def _pi_rates(cost: ModelCost) -> list[Rates]:
-    # Pi prices a one-hour cache write at twice the input rate.
-    return [
-        Rates(t.input, t.output, t.cache_read, t.cache_write, 2 * t.input, t.input_tokens_above)
-        for t in (cost, *cost.tiers)
-    ]
+    return Rates(plain, price.output or 0.0, *cached, price.cache_write_1h, above)

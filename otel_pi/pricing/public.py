@@ -1,8 +1,11 @@
-"""Prices from the public list that the genai-prices package bundles."""
+"""Prices from the public list that the genai-prices package bundles, or from a newer copy."""
 
+import json
+import logging
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, time
+from functools import lru_cache
 from typing import Any
 
 from genai_prices import types
@@ -10,9 +13,11 @@ from genai_prices.data_snapshot import get_snapshot
 
 from otel_pi import clock
 from otel_pi.accounting.prices import Period, RateCard, Rates
+from otel_pi.pricing.book import PUBLIC, Download
 from otel_pi.pricing.vendors import PUBLIC_IDS
+from otel_pi.sessions.blocks import read_small
 
-SOURCE = "public list"
+log = logging.getLogger(__name__)
 
 # Dates and release tags, which name the same model at the same price.
 _RELEASE = re.compile(
@@ -20,19 +25,48 @@ _RELEASE = re.compile(
 )
 
 
-def public_card(provider: str, model: str) -> RateCard | None:
-    providers = get_snapshot().providers
+def parse_list(data: bytes) -> list[types.Provider]:
+    """Raises ValueError for anything but a price list."""
+    document = json.loads(data)
+    # The package has no public way to read a list without also fetching it, unbounded.
+    providers = document.get("providers") if isinstance(document, dict) else document
+    return types._providers_from_raw(providers)
+
+
+def all_rates(providers: list[types.Provider]) -> Iterator[tuple[str, float]]:
+    """Every token rate in a list, with its model's name."""
+    for provider in providers:
+        for model in provider.models:
+            for tier in (tier for period in _periods(model) for tier in period.tiers):
+                rates = tier.input, tier.output, tier.cache_read, tier.cache_write
+                for rate in (*rates, tier.cache_write_1h or 0):
+                    yield f"{provider.id}/{model.id}", rate
+
+
+@lru_cache(maxsize=1)
+def _providers(downloaded: Download | None) -> list[types.Provider]:
+    if downloaded:
+        try:
+            return parse_list(read_small(downloaded.path))
+        except (OSError, ValueError):
+            log.warning("%s cannot be read; using the bundled price list", downloaded.path)
+    return get_snapshot().providers
+
+
+def public_card(provider: str, model: str, downloaded: Download | None) -> RateCard | None:
+    providers = _providers(downloaded)
     listed = next((p for p in providers if p.id == PUBLIC_IDS.get(provider)), None)
     found = listed.find_model(model, all_providers=providers) if listed else None
     if listed is None or found is None or not _is_same_model(model, found):
         return None
-    prices = (
-        found.prices
-        if isinstance(found.prices, list)
-        else [types.ConditionalPrice(prices=found.prices)]
-    )
-    periods = tuple(period for price in prices if (period := _period(price)))
-    return RateCard(SOURCE, f"{listed.id}/{found.id}", periods) if periods else None
+    periods = _periods(found)
+    return RateCard(PUBLIC, f"{listed.id}/{found.id}", periods) if periods else None
+
+
+def _periods(model: types.ModelInfo) -> tuple[Period, ...]:
+    prices = model.prices
+    conditional = prices if isinstance(prices, list) else [types.ConditionalPrice(prices=prices)]
+    return tuple(period for price in conditional if (period := _period(price)))
 
 
 def _is_same_model(model: str, found: types.ModelInfo) -> bool:

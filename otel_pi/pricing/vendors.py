@@ -1,6 +1,7 @@
 """Work out whose price list a model is on. A missing price is better than a wrong one."""
 
 import re
+from collections.abc import Iterable
 
 # Pi's provider ids, and the vendor prefixes that proxies use, as the public list names them.
 PUBLIC_IDS = {
@@ -45,18 +46,23 @@ FAMILIES = {
 LOCAL_PROVIDER = (
     r"ollama|lm[-_ ]?studio|llama[-_.]?(cpp|server|file|swap)|vllm|mlx|^local(ai|host)?$"
 )
+# The ports of Ollama and LM Studio, which serve any weights under any name.
+LOCAL_ADDRESS = r":(11434|1234)(/|$)"
+# These sell open weights, so their prefix names a price and not just a maker.
+HOSTS = ("baseten", "bedrock", "cerebras", "fireworks", "groq", "openrouter", "together")
 OPEN_WEIGHTS = r"gpt-oss|gemma|llama|qwen|phi-?\d|distill|gguf|[-:]\d+(\.\d+)?b\b|deepseek-(r1|v3)"
 
 
-def is_local(provider: str) -> bool:
-    return bool(re.search(LOCAL_PROVIDER, provider, re.IGNORECASE))
+def is_local(provider: str, addresses: Iterable[str] = ()) -> bool:
+    by_name = re.search(LOCAL_PROVIDER, provider, re.IGNORECASE)
+    return bool(by_name) or any(re.search(LOCAL_ADDRESS, address) for address in addresses)
 
 
-def behind_proxy(provider: str, model: str) -> tuple[str, str] | None:
+def behind_proxy(model: str) -> tuple[str, str] | None:
     """The vendor and model that an unknown provider passes on, if that is beyond doubt."""
-    if is_local(provider) or re.search(OPEN_WEIGHTS, model, re.IGNORECASE):
-        return None
     vendor, _, rest = model.lower().partition("/")
+    if vendor not in HOSTS and re.search(OPEN_WEIGHTS, model, re.IGNORECASE):
+        return None
     if rest and vendor in PUBLIC_IDS:
         return vendor, rest
     if rest and is_local(vendor):

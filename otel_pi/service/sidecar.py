@@ -17,6 +17,7 @@ from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.locks import sole
 from otel_pi.service.health import Health
 from otel_pi.service.http import HttpServer, listen
+from otel_pi.service.price_list import keep_fresh
 from otel_pi.service.routes import Routes
 from otel_pi.service.tail import Tail
 from otel_pi.settings import Settings, load_settings, state_folder
@@ -80,6 +81,7 @@ class Sidecar:
             tasks.start_soon(self._tail.watcher.run)
             with progress("Reading sessions") as show:
                 await self._tail.until_ready(show)
+            tasks.start_soon(keep_fresh, lambda: self._ingest.settings)
             for pusher in self._pushers:
                 tasks.start_soon(pusher.run, self._tail)
             await self._tail.run()

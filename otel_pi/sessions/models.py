@@ -84,6 +84,11 @@ class Catalog:
     def has_provider(self, provider: str) -> bool:
         return bool(self._bundled(provider))
 
+    def addresses(self, provider: str) -> list[str]:
+        """The `baseUrl` that `models.json` gives a provider. It may hold a key: never show it."""
+        found = (self._own(folder, provider).get("baseUrl") for folder in self._folders)
+        return [address for address in found if isinstance(address, str)]
+
     def entries(self, provider: str, model: str) -> list[ModelInfo]:
         """What each catalog says of a model, in the order in which Pi looks."""
         if (provider, model) not in self._models:
@@ -173,16 +178,20 @@ def _listed(provider: dict[str, Any], model: str) -> Iterator[dict[str, Any]]:
 
 def _info(origin: str, definition: dict[str, Any]) -> ModelInfo:
     window = definition.get("contextWindow")
-    try:
-        cost = msgspec.convert(_table(definition, "cost"), ModelCost)
-    except msgspec.ValidationError:
-        cost = ModelCost()
     return ModelInfo(
         origin,
         window if type(window) is int and 0 < window <= limits.TOKENS_PER_CALL else None,
-        # All zeros are Pi's way to say that it knows no price.
-        cost if cost.input or cost.output else None,
+        cost_in(definition.get("cost")),
     )
+
+
+def cost_in(rates: object) -> ModelCost | None:
+    """A model's `cost` as Pi writes it. All zeros are Pi's way to say that it knows no price."""
+    try:
+        cost = msgspec.convert(rates, ModelCost)
+    except msgspec.ValidationError:
+        return None
+    return cost if cost.input or cost.output else None
 
 
 def _find_install() -> str | None:

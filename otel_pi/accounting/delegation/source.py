@@ -24,6 +24,8 @@ class Marker(Struct, array_like=True, frozen=True):
     mark: str = ""
     parent_id: str = ""
     subagent: str = ""
+    # The parent's tool calls that were running when a spooled child started.
+    tool_calls: tuple[str, ...] = ()
 
 
 class Parent(NamedTuple):

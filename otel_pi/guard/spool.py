@@ -1,0 +1,119 @@
+"""Keep a session of numbers and names for a run that Pi does not save."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from otel_pi import clock
+from otel_pi.accounting.delegation import values
+from otel_pi.accounting.delegation.sources.spooled import ENTRY
+from otel_pi.accounting.delegation.values import Json
+from otel_pi.accounting.facts import Call, Report, identity
+from otel_pi.accounting.failures import OTHER, classify
+from otel_pi.accounting.fold import Carried, Fold
+from otel_pi.errors import UserError
+from otel_pi.guard.protocol import PiSession, Unsaved
+from otel_pi.sessions.decode import decode_block
+from otel_pi.sessions.entries import EXTENSION
+from otel_pi.sessions.scan import Found
+
+# The ledger keeps their totals for good.
+KEPT = 90 * clock.DAY
+
+_OF_ENTRY = "type id parentId timestamp kind provider model modelId thinkingLevel targetId"
+_OF_SUMMARY = "tokensBefore fromHook firstKeptEntryId"
+_OF_MESSAGE = (
+    "role timestamp provider model responseModel responseId stopReason durationMs thinkingLevel"
+    " toolCallId toolName isError"
+)
+_OF_USAGE = "input output cacheRead cacheWrite cacheWrite1h reasoning totalTokens"
+# Words that `classify` puts in the class, where the class's own name would not do.
+_ERROR_WORDS = {"context_overflow": "too long", "auth": "authentication", OTHER: "failed"}
+
+
+class Spool:
+    def __init__(self, folder: str, session: PiSession) -> None:
+        self._id, self._cwd = session.id, session.cwd
+        self.path = os.path.join(folder, f"{identity(session.id, session.cwd):016x}.jsonl")
+        self._fold = Fold(Carried(session.id, session.cwd, clock.now()), self.path)
+
+    def add(self, unsaved: Unsaved) -> None:
+        """An entry that is sent again is written again, and counts once like any copy."""
+        lines = [line for entry in unsaved.entries for line in self._numbers_of(entry)]
+        try:
+            os.makedirs(os.path.dirname(self.path), mode=0o700, exist_ok=True)
+            with open(self.path, "ab", opener=lambda p, flags: os.open(p, flags, 0o600)) as file:
+                opening = [] if file.tell() else self._opening(unsaved)
+                file.write(msgspec.json.Encoder().encode_lines([*opening, *lines]))
+        except OSError as error:
+            raise UserError(f"cannot write {self.path}: {error.strerror}") from None
+
+    def _opening(self, unsaved: Unsaved) -> list[Json]:
+        at = unsaved.started
+        header = {"type": "session", "version": 3, "id": self._id, "cwd": self._cwd}
+        return [header | {"timestamp": at}, _ours(at, {"parent": unsaved.parent})]
+
+    def _numbers_of(self, entry: Json) -> Iterator[Json]:
+        kept = _pick(entry, f"{_OF_ENTRY} {_OF_SUMMARY}") | _usage_in(entry)
+        if entry.get("type") == "message":
+            kept["message"] = self._message(values.table(entry.get("message")), entry.get("id"))
+        elif entry.get("customType") == EXTENSION:
+            kept |= _pick(entry, "customType") | {"data": entry.get("data")}
+        yield kept
+        # Details hold text, so what they say of delegated work is read now.
+        self._fold.facts.clear()
+        self._fold.feed(decode_block(msgspec.json.encode(entry) + b"\n", 0, []))
+        if delegated := [
+            fact
+            for fact in self._fold.facts
+            if type(fact) is Report or (type(fact) is Call and (fact.via or fact.source))
+        ]:
+            yield _ours(entry.get("timestamp"), {"facts": delegated})
+
+    def _message(self, message: Json, entry_id: object) -> Json:
+        kept = _pick(message, _OF_MESSAGE)
+        blocks = values.tables(message.get("content"))
+        # The id tells apart two messages that began in the same millisecond.
+        kept["content"] = [
+            _pick(block, "type id name") if block.get("type") == "toolCall" else {"type": "text"}
+            for block in blocks or ([] if message.get("role") == "assistant" else [{}])
+        ]
+        for block in kept["content"]:
+            block.setdefault("id", f"{self._id}:{entry_id}")
+        if message.get("role") == "assistant":
+            kept |= _usage_in(message)
+        if isinstance(error := message.get("errorMessage"), str):
+            kind, status = classify(error)
+            kept["errorMessage"] = f"{status or ''} {_ERROR_WORDS.get(kind, kind)}".strip()
+        if nested := values.tables(values.table(message.get("nestedCalls")).get("calls")):
+            kept["nestedCalls"] = {"calls": [_pick(c, "name status durationMs") for c in nested]}
+        return kept
+
+
+def _pick(record: Json, keys: str) -> Json:
+    return {
+        key: record[key] for key in keys.split() if isinstance(record.get(key), str | int | float)
+    }
+
+
+def _usage_in(record: Json) -> Json:
+    if not (usage := values.table(record.get("usage"))):
+        return {}
+    cost = usage.get("cost")
+    total = values.number(values.table(cost).get("total", cost))
+    return {"usage": _pick(usage, _OF_USAGE) | {"cost": {"total": total}}}
+
+
+def _ours(timestamp: Any, data: Json) -> Json:
+    return {"type": "custom", "timestamp": timestamp, "customType": ENTRY, "data": data}
+
+
+def prune(folder: str, read: Mapping[str, Found]) -> None:
+    """Delete the old spools among the files that the ledger has read."""
+    for path, found in read.items():
+        if found.modified < clock.now() - KEPT and os.path.dirname(path) == folder:
+            with suppress(OSError):
+                os.remove(path)

@@ -1,0 +1,79 @@
+"""A session's spooled children, and the calls in it that repeat them."""
+
+import msgspec
+
+from otel_pi.accounting.delegation.source import Marker
+from otel_pi.accounting.delegation.sources.spooled import NO_SESSION, SHELL
+from otel_pi.accounting.delegation.spools import Spool, as_report
+from otel_pi.accounting.facts import ASSISTANT, DELEGATED_KINDS, Call
+from otel_pi.accounting.prices import CardLookup
+from otel_pi.accounting.spend import NOTHING, Spend
+from otel_pi.clock import QUARTER
+from otel_pi.ledger import reports, rollups, segments
+from otel_pi.ledger.database import Ledger
+
+_decode_marker = msgspec.msgpack.Decoder(Marker).decode
+
+# Estimates stay out, since a report's own cost is compared with this.
+SPEND = (
+    "total(input), total(output), total(cache_read), total(cache_write),"
+    " total(cost * (pricing = 'reported'))"
+)
+
+
+def spools_of(ledger: Ledger, parent: int) -> list[Spool]:
+    rows = ledger.execute(
+        "SELECT number, started, marker FROM sessions WHERE parent = ? AND source = ?",
+        (parent, NO_SESSION),
+    )
+    return [
+        Spool(started, _decode_marker(marker).tool_calls, _reportable(ledger, child))
+        for child, started, marker in rows.fetchall()
+    ]
+
+
+def _reportable(ledger: Ledger, child: int) -> Spend:
+    *tokens, cost = ledger.execute(
+        f"""
+        WITH RECURSIVE below (number) AS (
+            SELECT ? UNION SELECT s.number FROM below JOIN sessions s ON s.parent = below.number
+            WHERE s.source NOT IN ('', ?)
+        )
+        SELECT {SPEND} FROM spend
+        WHERE session IN below AND kind IN {(ASSISTANT, *DELEGATED_KINDS)}
+        """,
+        (child, SHELL),
+    ).fetchone()
+    plain, output, read, write = map(int, tokens)
+    return Spend(plain, output, read, write, cost)
+
+
+def reopen_calls(ledger: Ledger, owner: int, settled: int, card_for: CardLookup) -> list[Call]:
+    """Turn the calls that a spool repeats into reports, to be reconciled like any other.
+
+    Those that the stream's readers may have seen are returned. The rest leave the stream.
+    """
+    spools = spools_of(ledger, owner)
+    quarters = ledger.column(
+        "SELECT DISTINCT quarter FROM spend WHERE session = ? AND quarter >= ?"
+        f" AND kind IN {DELEGATED_KINDS} AND NOT derived",
+        owner,
+        min((spool.started // QUARTER for spool in spools), default=None),
+    )
+    calls = {
+        call.key: call
+        for quarter in quarters
+        for segment in segments.owned(ledger, owner, quarter * QUARTER, (quarter + 1) * QUARTER)
+        for call in segment.facts
+        if type(call) is Call and call.via and not call.derived
+        if any(spool.was_started_by(call) for spool in spools)
+    }
+    if not calls:
+        return []
+    segments.disown(ledger, owner, set(calls))
+    rollups.rebuild(ledger, owner, card_for)
+    reports.add_own(ledger, owner, map(as_report, calls.values()))
+    for segment in list(segments.streamed(ledger, settled, segments.last_number(ledger), owner)):
+        if unread := [fact.key for fact in segment.facts if calls.pop(fact.key, None)]:
+            segments.net(ledger, segment.number, dict.fromkeys(unread, NOTHING))
+    return list(calls.values())

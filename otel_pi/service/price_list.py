@@ -1,0 +1,38 @@
+"""Keep the public price list fresh, for those who ask for that."""
+
+import logging
+import time
+from collections.abc import Callable
+
+import anyio
+
+from otel_pi.errors import UserError
+from otel_pi.pricing.book import last_download
+from otel_pi.service.tail import in_thread
+from otel_pi.settings import Settings
+
+log = logging.getLogger(__name__)
+
+FRESH_SECONDS = 24 * 3600
+RETRY_SECONDS = 3600
+CHECK_SECONDS = 60
+
+
+async def keep_fresh(settings: Callable[[], Settings]) -> None:
+    """The next rescan finds the new file, and reprices."""
+    while True:
+        wanted, last, wait = settings().price_list, last_download(), CHECK_SECONDS
+        if wanted.refresh and not (last and time.time() - last.modified_ns / 1e9 < FRESH_SECONDS):
+            try:
+                log.info("downloaded prices for %d models", await in_thread(_refresh, wanted.url))
+            except UserError as error:
+                log.warning("%s", error)
+                wait = RETRY_SECONDS
+        await anyio.sleep(wait)
+
+
+def _refresh(url: str | None) -> int:
+    # This import is slow, so it too stays off the event loop.
+    from otel_pi.pricing.download import refresh_list
+
+    return refresh_list(url)
