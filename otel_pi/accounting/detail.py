@@ -117,16 +117,20 @@ class Detail:
                 fact.intake = Intake(skill.tokens, "", skill.name, self._sources.of(skill))
 
     def _call(self, call: Part) -> tuple[int, str]:
-        if len(call.arguments) > sizes.DECODED_BYTES:
+        is_small = len(call.arguments) <= sizes.DECODED_BYTES
+        arguments = values.parse(call.arguments) if is_small else None
+        if arguments is None:
             return _hash(call.arguments), ""
-        arguments = values.parse(call.arguments)
         path = values.path(values.table(arguments).get("path")) if call.name == "read" else ""
         # The order of the arguments makes no difference to the call.
         return _hash(msgspec.json.encode(arguments, order="sorted")), path and self._skill_at(path)
 
-    def _result(self, result: entries.ToolResult) -> Intake:
-        sources, name = self._sources, result.tool_name
-        intake = Intake(sizes.content_tokens(result.content), sources.of_tool(name))
+    def _result(self, result: entries.ToolResult) -> Intake | None:
+        sources, name, blocks = self._sources, result.tool_name, parts(result.content)
+        # A spool file holds no text, which would make all its results look empty and alike.
+        if any(part.type == "text" and part.text == entries.ABSENT for part in blocks):
+            return None
+        intake = Intake(sizes.tokens(sizes.parts_length(blocks)), sources.of_tool(name))
         if call := self._notes.calls.get(result.tool_call_id):
             arguments, skill = call
             intake.fingerprint = identity(name, arguments, _hash(result.content), result.is_error)

@@ -78,4 +78,4 @@ class ContextFollower:
             ]
             static.sort(key=lambda share: (-share.tokens, share.name))
         version = setup.version if setup else ""
-        return Context(static, replay.context_tokens(), replay.observed_window, version)
+        return Context(static or None, replay.context_tokens(), replay.observed_window, version)

@@ -12,8 +12,8 @@ from otel_pi.ledger.sessions import Session
 from otel_pi.reports.about import about
 from otel_pi.reports.usage import Json
 
-TOO_OLD = "This session does not hold its system prompt; Pi has saved it since version 0.86."
-GONE = "This session's file is gone or unreadable, and the ledger keeps no system prompt."
+TOO_OLD = "This session does not hold its system prompt, which Pi saves since 0.86."
+GONE = "This session's file is gone or unreadable, and with it its system prompt."
 
 
 def context_report(ingest: Ingest, session: Session) -> Json:

@@ -43,7 +43,11 @@ def print_context(out: Console, report: Json, limit: int = LIMIT) -> None:
 
 
 def _headline(words: str, tokens: int, window: int | None) -> Text:
-    of_window = f", {tokens / window:.1%} of the {window:,} window" if window else ""
+    of_window = (
+        f", {tokens / window:.1%} of the {window:,} window"
+        if window
+        else ", of a window that is unknown"
+    )
     return Text.assemble(f"{words} ", (f"{tokens:,} tokens", "bold"), f"{of_window}.")
 
 
@@ -67,7 +71,7 @@ def _entries(rows: Sequence[Json], static: int, width: int) -> Table:
     for row in rows:
         made.add_row(
             cell(row["label"]),
-            cell(row["kind"].replace("_", " "), "dim"),
+            cell(row["kind"].rpartition("_")[2], "dim"),
             cell(row["source"]),
             f"{row['tokens']:,}",
             share(row["tokens"], static),

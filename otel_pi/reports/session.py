@@ -48,7 +48,7 @@ def session_report(ingest: Ingest, session: Session) -> Json:
         children = list(_children(ledger, session))
         runs = [step for step in steps if isinstance(step, RunStep)]
         work = _by_run(runs, steps, children)
-        described = [
+        described: list[Json] = [
             _run(index, run, work[index], card_for)
             | {"waterfall": waterfall(*work[index], card_for, limits.major_contributor_tokens)}
             for index, run in enumerate(runs)
@@ -140,7 +140,7 @@ def _figures(calls: Sequence[Call], card_for: CardLookup) -> Json:
     unpriced = sum(pricing == "unpriced" for pricing, _ in prices)
     missing = sum(call.incomplete and not call.all_zero for call in calls)
     valid = sum(bool(call.spend) and not call.incomplete for call in calls)
-    tokens = spend.by_type()
+    incomplete, tokens = sum(call.incomplete for call in calls), spend.by_type()
     return {
         "calls": len(calls),
         "tokens": tokens,
@@ -156,8 +156,9 @@ def _figures(calls: Sequence[Call], card_for: CardLookup) -> Json:
         "cost_usd": usd(sum(cost for _, cost in prices)),
         "estimated_usd": usd(sum(cost for pricing, cost in prices if pricing == "estimated")),
         "unpriced_calls": unpriced,
+        "incomplete_calls": incomplete,
         "coverage": {"valid": valid, "zero": len(calls) - valid - missing, "missing": missing},
-        "lower_bound": unpriced > 0 or any(call.incomplete for call in calls),
+        "lower_bound": unpriced + incomplete > 0,
     }
 
 

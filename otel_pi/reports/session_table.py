@@ -8,7 +8,7 @@ from rich.text import Text
 from otel_pi.reports.layout import duration, moment, title
 from otel_pi.reports.usage import Json
 from otel_pi.reports.usage_table import cost
-from otel_pi.reports.waterfall_chart import chart
+from otel_pi.reports.waterfall_chart import LEGEND, chart
 from otel_pi.text import UNKNOWN, counted, printable
 
 WATERFALL_ROWS = 20
@@ -26,6 +26,8 @@ def print_session(out: Console, report: Json, only: int | None = None) -> None:
         print_run_summary(out, run, [a for a in report["anomalies"] if a["run"] == run["index"]])
         if lines := chart(run, out.width, WATERFALL_ROWS if only is None else 0):
             out.print(Text("\n").join([Text(), *lines]), soft_wrap=True)
+    if runs:
+        out.print(f"\n  {LEGEND}", style="dim")
     if only is not None:
         return
     if not runs:
@@ -45,7 +47,7 @@ def print_run_summary(out: Console, run: Json, anomalies: Iterable[Json]) -> Non
     heading = Text.assemble(
         (f"Run {run['index'] + 1}", "bold"),
         f"  {moment(run['start'])} · {duration(run['seconds'])} · ",
-        (cost(run), "bold"),
+        ("cost unknown" if run["lower_bound"] and not run["cost_usd"] else cost(run), "bold"),
         " · ",
         (outcome.replace(" (_OTHER)", ""), _OUTCOME_STYLES.get(run["outcome"], "yellow")),
     )
@@ -77,7 +79,7 @@ def _amount(tokens: int, remark: str = "", mark: str = "") -> Text:
 
 
 def _usage(usage: Json) -> Iterator[tuple[str, Text]]:
-    tokens, coverage = usage["tokens"], usage["coverage"]
+    tokens = usage["tokens"]
     if not usage["total_tokens"]:
         yield "Tokens", Text(UNKNOWN if usage["lower_bound"] else "none")
         return
@@ -88,7 +90,7 @@ def _usage(usage: Json) -> Iterator[tuple[str, Text]]:
     reasoning = usage["reasoning_tokens"]
     yield "Output", _amount(tokens["output"], f"{reasoning:,} of it reasoning" if reasoning else "")
     uncached = f"{usage['uncached_tokens']:,} uncached (plain input and output)"
-    is_short = coverage["missing"] or (usage["lower_bound"] and not usage["unpriced_calls"])
+    is_short = usage["incomplete_calls"] or usage["failed_compactions"]
     yield "Total", _amount(usage["total_tokens"], uncached, "≥" if is_short else "")
     yield from _parts(usage, "  ")
 

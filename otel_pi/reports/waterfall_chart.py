@@ -10,10 +10,11 @@ from rich.text import Text
 from otel_pi.reports.layout import duration
 from otel_pi.reports.usage import Json
 from otel_pi.reports.usage_table import WIDE, cost
-from otel_pi.text import UNKNOWN, compact, counted, printable
+from otel_pi.text import compact, counted, printable
 
 _COLOURS = {"model": "cyan", "tool": "green"}
-_PREFIXES = {"model": "", "tool": "  ", "tool_usage": "    usage of ", "subagent": "    subagent "}
+_PREFIXES = {"model": "", "tool": "  ", "tool_usage": "  └ ", "subagent": "  └ "}
+LEGEND = "▒ ~ estimated time   + tokens in a result   ✗ failed   ▲ anomaly"
 _FIGURES = "{:>8} {:>7} {:>6} {:>9}"
 _FIGURES_WIDTH = len(_FIGURES.format(*"    "))
 _WIDEST_TRACK = 100
@@ -72,8 +73,13 @@ def _line(row: Json, name_width: int, track: int, span: float) -> Text:
 
 def _name(row: Json, width: int) -> str:
     kind = row["kind"]
-    name = _PREFIXES.get(kind, kind.replace("_", " ") + " ") + row["name"]
-    name = printable(name.rstrip() or UNKNOWN)
+    name = {"tool_usage": "model use", "model": row["name"].rpartition("/")[2]}.get(
+        kind, row["name"]
+    )
+    if kind in _PREFIXES:
+        name = _PREFIXES[kind] + printable(name or kind)
+    else:
+        name = printable(f"{kind.replace('_', ' ')} {name}")
     statuses = [status for status in row.get("http_statuses", ()) if status >= 400]
     mark = f" ✗{statuses[-1] if statuses else ''}" if row["error"] else ""
     if cell_len(name) > width - len(mark):

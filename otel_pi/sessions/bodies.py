@@ -3,6 +3,7 @@
 Text stays as raw JSON until it is measured, so that a huge line is not held a second time.
 """
 
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -58,10 +59,12 @@ class Envelope(Record):
 
 def decode_as(kind: type[T], json: bytes | Raw) -> T | None:
     """None for JSON of another shape, which an extension is free to write."""
-    try:
+    with suppress(msgspec.DecodeError, RecursionError, UnicodeDecodeError):
         return msgspec.json.decode(json, type=kind)
-    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-        return None
+    # Bytes that are not UTF-8 come to light only now, since the first decoder skipped them.
+    with suppress(msgspec.DecodeError, RecursionError):
+        return msgspec.json.decode(str(json, "utf-8", "replace"), type=kind)
+    return None
 
 
 def envelope(line: bytes) -> Envelope:
@@ -70,6 +73,6 @@ def envelope(line: bytes) -> Envelope:
 
 def parts(content: Raw) -> list[Part]:
     """Content is a list of blocks, or one string."""
-    if memoryview(content)[:1] == b'"':
+    if memoryview(content)[0] == ord('"'):
         return [Part("text", content)]
     return decode_as(list[Part], content) or []

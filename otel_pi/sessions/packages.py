@@ -25,11 +25,11 @@ MOST_BYTES = 16 * limits.MIB
 _SCRIPTS = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
 _SKIPPED_FOLDERS = {"node_modules", "test", "tests", "__tests__", "examples", "docs"}
 _NAME = rb"""\s*["'`]([\w.-]{1,128})["'`]"""
-_REGISTERED = re.compile(
-    rb"""Tool\s*(?:<[^()]{0,200}>)?\(\s*\{\s*["']?name["']?\s*:""" + _NAME,
-)
-# A definition or a constant that is registered elsewhere.
-_DECLARED = re.compile(rb"""(?:name|Name|NAME|TOOL)["']?\s*[:=]""" + _NAME)
+_REGISTERED = re.compile(rb"""Tool\s*(?:<[^()]{0,200}>)?\(\s*\{\s*["']?name["']?\s*:""" + _NAME)
+# A tool's definition starts with its name and its label.
+_DEFINED = re.compile(rb"name\s*:" + _NAME + rb"\s*,\s*label\s*:")
+# A name that gets to the definition by way of a variable or a constant.
+_DECLARED = re.compile(rb"""(?:ame|[A-Z]{2})["']?\s*[:=]""" + _NAME)
 _NPM_NAME = r"(?:@[^/@]+/)?[^/@]+"
 _GIT_ADDRESS = re.compile(r"(?:git:(?!//))?(?:\w+://)?(?:[^/@]+@)?([\w.-]+)(?::\d+)?[:/]([^@#]+)")
 
@@ -49,12 +49,11 @@ class Installation:
 
     def __init__(self, agent: str, cwd: str, folder: str) -> None:
         self._agent, self._cwd, self._folder = agent, cwd, folder
-        self._epoch = _epoch()
 
     def source_of_tool(self, name: str) -> str:
         """A name that two packages use equally is as unknown as one that none does."""
         wanted = name.encode(errors="replace")
-        found = [(p.source, _tools_in(p.path, self._epoch)) for p in self._packages]
+        found = self._tools
         sources = {source for source, tools in found if wanted in tools.registered} or {
             source for source, tools in found if wanted in tools.declared
         }
@@ -84,6 +83,10 @@ class Installation:
         return [scope for scope in (project, own or next(iter(usual), "")) if scope]
 
     @cached_property
+    def _tools(self) -> list[tuple[str, Tools]]:
+        return [(p.source, _tools_in(p.path, _edition(p))) for p in self._packages]
+
+    @cached_property
     def _packages(self) -> list[Package]:
         return [package for scope in self._scopes for package in _packages_in(scope)]
 
@@ -101,6 +104,14 @@ def _installation(agent: str, cwd: str, folder: str, epoch: int) -> Installation
 
 def _epoch() -> int:
     return int(time.monotonic() // FRESH_SECONDS)
+
+
+def _edition(package: Package) -> int:
+    """npm replaces a package's folder to update it. Other packages are edited in place."""
+    if package.source.startswith("npm:"):
+        with suppress(OSError):
+            return os.stat(package.path).st_ctime_ns
+    return _epoch()
 
 
 def _packages_in(scope: str) -> Iterator[Package]:
@@ -124,14 +135,14 @@ def _package(spec: str, scope: str) -> Package:
 
 
 @lru_cache(maxsize=256)
-def _tools_in(path: str, epoch: int) -> Tools:
+def _tools_in(path: str, edition: int) -> Tools:
     tools, has_tools, left = Tools(set(), set()), False, MOST_BYTES
     for script in _scripts(path):
         with suppress(OSError):
             code = read_small(script, left)
             left -= len(code)
             has_tools |= b"registerTool" in code
-            tools.registered.update(_REGISTERED.findall(code))
+            tools.registered.update(_REGISTERED.findall(code), _DEFINED.findall(code))
             tools.declared.update(_DECLARED.findall(code))
     return tools if has_tools else Tools(set(), set())
 

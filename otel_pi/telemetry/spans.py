@@ -124,7 +124,7 @@ def _call(step: CallStep, card_for: CardLookup) -> SpanRecord:
         "pi.delegation.source": call.source,
         "pi.usage.incomplete": call.incomplete,
     }
-    attributes = {name: value for name, value in known.items() if value}
+    attributes: Attributes = {name: value for name, value in known.items() if value}
     if call.observed and call.observed.first_token is not None:
         attributes["gen_ai.response.time_to_first_chunk"] = call.observed.first_token / 1000
     if call.spend:

@@ -4,14 +4,14 @@ from collections.abc import Collection, Sequence
 
 from msgspec import Struct, field
 
-from otel_pi.accounting.anomalies.rules import RULES, After, Rule
+from otel_pi.accounting.anomalies.rules import RULES, After, Check, Rule
 from otel_pi.accounting.anomalies.scene import Baseline, Scene, Sums
 from otel_pi.accounting.facts import BRANCH_SUMMARY, CACHE_WARM, COMPACTION, DELEGATED_KINDS, Call
 from otel_pi.accounting.steps import Anomaly, CallStep, FailedCompactionStep, Step, ToolStep
 from otel_pi.settings.anomalies import Thresholds
 
 _AFTER_REPLY, _AFTER_TOOL, _AFTER_SIDE_CALL = (
-    [rule for rule in RULES if step in rule.after]
+    [(rule.check, rule) for rule in RULES if step in rule.after]
     for step in (After.REPLY, After.TOOL, After.SIDE_CALL)
 )
 
@@ -90,17 +90,16 @@ class Watch:
             memory.refusals = 0
 
     def tool(self, step: ToolStep) -> None:
-        scene, tool, limits = self._memory.scene, step.tool, self._limits
-        if tool.intake is None:
+        scene, intake = self._memory.scene, step.tool.intake
+        if intake is None or not intake.fingerprint:
             scene.fingerprints.clear()
-            return
-        scene.contribution = tool.intake.tokens
-        scene.context += tool.intake.tokens
-        if tool.intake.fingerprint:
-            scene.fingerprints.append(tool.intake.fingerprint)
-            del scene.fingerprints[: -limits.loop_repeats * limits.loop_cycle]
         else:
-            scene.fingerprints.clear()
+            scene.fingerprints.append(intake.fingerprint)
+            del scene.fingerprints[: -self._limits.loop_repeats * self._limits.loop_cycle]
+        if intake is None:
+            return
+        scene.contribution = intake.tokens
+        scene.context += intake.tokens
         self._check(_AFTER_TOOL, scene, step)
 
     def side_call(self, step: CallStep) -> None:
@@ -128,10 +127,10 @@ class Watch:
             return memory.scene.sums
         return memory.earlier.get(trace) or Sums(trace)
 
-    def _check(self, rules: Sequence[Rule], scene: Scene, step: Step) -> None:
+    def _check(self, rules: Sequence[tuple[Check, Rule]], scene: Scene, step: Step) -> None:
         limits, tripped = self._limits, scene.sums.tripped
-        for rule in rules:
-            value = rule.check(scene, limits)
+        for check, rule in rules:
+            value = check(scene, limits)
             if value is None:
                 continue
             if rule.name not in tripped:

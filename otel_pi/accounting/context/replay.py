@@ -136,7 +136,7 @@ class Replay:
             if size is not None and not node.is_system:
                 total += size
                 is_answered |= node.reported > 0
-        return total if self._nodes else None
+        return total or None
 
     def _branch(self) -> Iterator[tuple[int, Node]]:
         """From the last entry back to its root."""
