@@ -105,13 +105,16 @@ def test_the_waterfall_shows_parallel_tools_side_by_side(explain):
     session.result(text(8000), after=2000, durationMs=2000)
     session.result(text(7999), after=0, durationMs=500, isError=True)
     session.reply(takes=1000)
+    session.entry("usage", 4 * MINUTE, kind="cache_warm", usage=usage(1))
 
     report = explain.runs(session)
     rows = report["runs"][0]["waterfall"]
-    times = [(row["name"], row["offset_seconds"], row["seconds"]) for row in rows]
+    times = [(row["name"], row["offset_seconds"], row["seconds"]) for row in rows[:-1]]
     assert times == [("large", 0, 1), ("bash", 1, 2), ("read", 1, 0.5), ("large", 3, 1)]
     assert [row["major_contributor"] for row in rows[1:3]] == [True, False]
-    first, bash, read, last = (s for s in printed(print_session, report).split("\n") if "█" in s)
+    lines = printed(print_session, report).splitlines()
+    first, bash, read, last = (line for line in lines if "█" in line)
+    assert lines[lines.index(last) + 1].index("›") == last.rindex("█")
     assert first.rindex("█") <= bash.index("█") == read.index("█")
     assert read.rindex("█") < bash.rindex("█") <= last.index("█")
     assert "read ✗" in read

@@ -7,6 +7,7 @@ from itertools import groupby
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
+from otel_pi.accounting.facts import CACHE_WARM
 from otel_pi.reports.layout import duration
 from otel_pi.reports.usage import Json
 from otel_pi.reports.usage_table import WIDE, cost
@@ -14,7 +15,7 @@ from otel_pi.text import compact, counted, printable
 
 _COLOURS = {"model": "cyan", "tool": "green"}
 _PREFIXES = {"model": "", "tool": "  ", "tool_usage": "  └ ", "subagent": "  └ "}
-LEGEND = "▒ ~ estimated time   + tokens in a result   ✗ failed   ▲ anomaly"
+LEGEND = "▒ estimated time   › past the end   + result tokens   ✗ failed   ▲ anomaly"
 _FIGURES = "{:>8} {:>7} {:>6} {:>9}"
 _FIGURES_WIDTH = len(_FIGURES.format(*"    "))
 _WIDEST_TRACK = 100
@@ -27,7 +28,7 @@ def chart(run: Json, columns: int, most_rows: int) -> list[Text]:
         return []
     name_width = 30 if columns >= WIDE else 20
     track = min(max(columns - name_width - _FIGURES_WIDTH - 5, 8), _WIDEST_TRACK)
-    span = max(run["seconds"], *(row["offset_seconds"] + row["seconds"] for row in rows), 0.001)
+    span = max(run["seconds"], 0.001)
     scale = f"0{duration(span):>{track - 1}}"
     headings = _FIGURES.format("Time", "In", "Out", "Cost")
     lines = [Text(f"  {'':{name_width}} {scale}{headings}", "dim")]
@@ -59,6 +60,9 @@ def _line(row: Json, name_width: int, track: int, span: float) -> Text:
     cells = row["seconds"] / span * track
     length = min(max(math.floor(start + cells + 0.5) - first, 1), track - first)
     shape = "▏" if cells < 0.5 else ("▒" if row["estimated_time"] else "█") * length
+    # Work that outlasts the run would squeeze all the rest, so it is cut off.
+    if start + cells > track + 0.5:
+        shape = shape[:-1] + "›"
     colour = "red" if row["error"] else _COLOURS.get(row["kind"], "magenta")
     return Text.assemble(
         "  ",
@@ -76,7 +80,9 @@ def _name(row: Json, width: int) -> str:
     name = {"tool_usage": "model use", "model": row["name"].rpartition("/")[2]}.get(
         kind, row["name"]
     )
-    if kind in _PREFIXES:
+    if kind == CACHE_WARM:
+        name = "cache warming"
+    elif kind in _PREFIXES:
         name = _PREFIXES[kind] + printable(name or kind)
     else:
         name = printable(f"{kind.replace('_', ' ')} {name}")

@@ -28,6 +28,7 @@ class Increments:
     def __init__(self) -> None:
         self.series: dict[tuple[Metric, Labels], Series] = {}
         self.has_estimates = False
+        self._last_timed: dict[tuple[Metric, Labels], Step] = {}
         self._read_in: Counter[tuple[Labels, tuple[str, str, str]]] = Counter()
 
     def count(self, metric: Metric, labels: Labels, amount: float = 1) -> None:
@@ -37,21 +38,22 @@ class Increments:
         else:
             found.value += amount
 
-    def observe(self, metric: Metric, labels: Labels, value: float) -> Series:
+    def observe(self, metric: Metric, labels: Labels, value: float) -> None:
         found = self.series.get((metric, labels))
         if found is None:
             found = self.series[metric, labels] = Series(0.0, [0] * (len(metric.bounds) + 1))
         assert found.buckets is not None
         found.value += value
         found.buckets[bisect_left(metric.bounds, value)] += 1
-        return found
 
     def time(self, metric: Metric, labels: Labels, step: Step) -> None:
-        seconds = (step.end - step.start) / 1000
-        series = self.observe(metric, labels, seconds)
-        series.exemplar = Exemplar(seconds, step.end, step.trace.key, step.id)
+        self.observe(metric, labels, (step.end - step.start) / 1000)
+        self._last_timed[metric, labels] = step
 
     def fitted(self, slots: Slots, most_names: int) -> dict[SeriesKey, Series]:
+        for timed, step in self._last_timed.items():
+            seconds = (step.end - step.start) / 1000
+            self.series[timed].exemplar = Exemplar(seconds, step.end, step.trace.key, step.id)
         merged: dict[SeriesKey, Series] = {}
         for (metric, labels), increment in self.series.items():
             merged.setdefault((metric.name, slots.fit(metric, labels)), Series()).absorb(increment)
