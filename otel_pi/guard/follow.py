@@ -1,7 +1,6 @@
 """Keep the ledger current enough for a verdict, without scanning the whole history for each."""
 
 import os
-import time
 from contextlib import suppress
 
 from otel_pi import clock
@@ -12,33 +11,35 @@ from otel_pi.sessions.roots import DEFAULT_AGENT
 # Sessions active this recently are checked before every verdict, and so are new files.
 RECENT = 30 * clock.MINUTE
 # The rest, such as an old session resumed without the extension, are found this much later.
-RESCAN_SECONDS = 15.0
+RESCAN = 15 * clock.SECOND
+# After a pause this long, a verdict waits for that scan.
+PAUSE = 2 * clock.MINUTE
 
 
 class Follower:
     def __init__(self, ingest: Ingest) -> None:
         self.ingest = ingest
         self.must_rescan = True
-        self._scanned_at = 0.0
+        self._scanned_at = 0
         self._folders: dict[str, int | None] = {}
         self._sought: set[str] = set()
 
     @property
     def is_stale(self) -> bool:
-        return time.monotonic() - self._scanned_at > RESCAN_SECONDS
+        return abs(clock.now() - self._scanned_at) > RESCAN
 
     def rescan(self) -> None:
         # Before the scan, so that a file made during it shows as a change.
         self._changed_folders()
         self.ingest.catch_up()
-        self._scanned_at, self.must_rescan = time.monotonic(), False
+        self._scanned_at, self.must_rescan = clock.now(), False
 
     def catch_up(self, own: str | None) -> None:
         """`own` is the real path of the asking session's file, wherever that lies."""
         ingest, ledger = self.ingest, self.ingest.ledger
-        if self.must_rescan:
-            self.rescan()
         now = clock.now()
+        if self.must_rescan or now - self._scanned_at > PAUSE:
+            self.rescan()
         with ledger.reading():
             active = sessions.active(ledger, now - RECENT, now + clock.DAY)
             paths = {path for s in active for path in files.paths_of(ledger, s.number)}

@@ -7,6 +7,7 @@ import sys
 from typing import NamedTuple
 
 from otel_pi.errors import UserError
+from otel_pi.replace import replace_file
 from otel_pi.sessions.roots import absolute
 
 NAME = "otel-pi.js"
@@ -57,11 +58,7 @@ def status() -> Status:
 def install() -> str:
     path = _ours().path
     try:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        # Half a file would stop a Pi that starts just now.
-        with open(f"{path}.new", "w", encoding="utf-8") as file:
-            file.write(source())
-        os.replace(f"{path}.new", path)
+        replace_file(path, source().encode())
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from None
     return path

@@ -42,7 +42,7 @@ class Case:
             found = policy.breaches(self.budget, spent, self._estimate()) if self._enforced else []
             action, breach = policy.action_on(self.budget, found)
             answer: Json = {"action": action, "spend_usd": spent}
-            answer["status"] = self._status_line(spent, policy.verdict_of(found))
+            answer["status"] = self._status_line(spent, action)
         if breach and action == "block":
             answer["reason"] = _refusal(REQUESTS[self.asked.kind], breach)
             answer["quiet"] = not self.budget.notify.block

@@ -5,7 +5,7 @@
 
 import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
-import { readFileSync, writeSync } from "node:fs";
+import { existsSync, readFileSync, writeSync } from "node:fs";
 import { homedir } from "node:os";
 import { isAbsolute, join, resolve } from "node:path";
 
@@ -47,7 +47,7 @@ class Child {
     this.process = child;
     let unread = "";
     let complaint = "";
-    child.on("error", (error) => this.end(child, `cannot start ${COMMAND[0]}: ${error.code}`));
+    child.on("error", (error) => this.end(child, cannotStart(error)));
     child.on("close", () => this.end(child, complaint || "its process ended"));
     child.stdin.on("error", () => {});
     child.stderr.setEncoding("utf8").on("data", (text) => {
@@ -71,8 +71,13 @@ class Child {
 
   ask(message, milliseconds) {
     // A late child may only be reading a long history, so it is left to finish, unawaited.
-    if (this.lateSince && Date.now() - this.lateSince > GIVE_UP_MS) this.end(this.process, "it hung");
-    if (!this.process && Date.now() - this.startedAt > RESTART_MS) this.start();
+    if (Date.now() - this.lateSince > GIVE_UP_MS) this.end(this.process, "it hung");
+    try {
+      if (!this.process && Date.now() - this.startedAt > RESTART_MS) this.start();
+    } catch (error) {
+      // Node throws some failures to start, and emits the others.
+      this.failure = cannotStart(error);
+    }
     if (!this.process || this.lateSince) return Promise.resolve({ failure: this.failure });
     const id = ++this.serial;
     this.process.stdin.write(`${JSON.stringify({ id, ...message }, wellFormed)}\n`);
@@ -105,6 +110,7 @@ function parse(text) {
   }
 }
 
+const cannotStart = (error) => `cannot start ${COMMAND[0]}: ${error.code}`;
 const wellFormed = (_, value) => (typeof value === "string" ? value.toWellFormed() : value);
 const tokensIn = (value) => Math.ceil(JSON.stringify(value ?? "").length / BYTES_PER_TOKEN);
 const sameModel = (a, b) => a?.provider === b?.provider && a?.id === b?.id;
@@ -117,7 +123,8 @@ function guardSetting(name, budgetConfig) {
   const usual = join(isAbsolute(base) ? base : join(homedir(), ".config"), NAME, "config.toml");
   try {
     const assignment = new RegExp(`^[^#\\n]*\\b${name}["']?\\s*=\\s*["']?([\\w.]+)`, "m");
-    return assignment.exec(readFileSync(budgetConfig ?? usual, "utf8"))?.[1];
+    const path = budgetConfig && existsSync(budgetConfig) ? budgetConfig : usual;
+    return assignment.exec(readFileSync(path, "utf8"))?.[1];
   } catch {
     return undefined;
   }
@@ -206,9 +213,13 @@ export default async function otelPi(pi) {
   /** Tells whatever Pi starts from now on whose child it is. */
   function publish(ctx) {
     if (shared.owner?.child !== child) return;
-    const { PI_FABRIC_PARENT_RUN: fabricRun } = process.env;
-    const id = ctx.sessionManager.getSessionId();
-    process.env[LINEAGE] = JSON.stringify({ id, tools: [...running], fabricRun, options });
+    process.env[LINEAGE] = JSON.stringify({
+      id: ctx.sessionManager.getSessionId(),
+      ancestors: parent ? [parent.id].concat(parent.ancestors ?? []) : [],
+      tools: [...running].concat(parent?.tools ?? []),
+      fabricRun: process.env.PI_FABRIC_PARENT_RUN,
+      options,
+    });
   }
 
   async function ask(ctx, op, fields = {}, milliseconds = undefined) {
@@ -343,14 +354,14 @@ export default async function otelPi(pi) {
       enforce: !pi.getFlag("no-budget") && lineage?.options?.enforce !== false,
       config: config ? resolve(config.replace(/^~(?=\/)/, homedir())) : lineage?.options?.config,
     };
-    parent = lineage?.id && {
+    parent = !lineage?.id ? undefined : {
       id: lineage.id,
+      ancestors: lineage.ancestors,
       tools: lineage.tools,
       // Pi's shell tools name their session in this variable.
       shell: !shared.owner && process.env.PI_SESSION_ID === lineage.id,
       exports: process.env.PI_FABRIC_PARENT_RUN !== lineage.fabricRun,
     };
-    parent ||= undefined;
     const entries = ctx.sessionManager.getEntries();
     forwarded = entries.length;
     const isSetup = (entry) => entry.customType === NAME && entry.data?.event === "setup";
@@ -519,7 +530,8 @@ export default async function otelPi(pi) {
       },
       async handler(words, ctx) {
         if (!child) return;
-        const answer = await ask(ctx, "command", { name, words, preview: previewOf(ctx) }, COMMAND_MS);
+        const fields = { name, words, preview: previewOf(ctx) };
+        const answer = await ask(ctx, "command", fields, COMMAND_MS);
         if (answer.ended) return;
         Object.assign(meter, answer.meter);
         if (answer.meter?.since) ctx.ui.setWidget(NAME, undefined);

@@ -13,6 +13,7 @@ from otel_pi import clock
 from otel_pi.errors import UserError
 from otel_pi.guard import spool
 from otel_pi.guard.budget import Json
+from otel_pi.guard.config import Config
 from otel_pi.guard.follow import Follower
 from otel_pi.guard.judge import Case
 from otel_pi.guard.protocol import PiSession, Question
@@ -20,7 +21,7 @@ from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.discover import SPOOL
 from otel_pi.ledger import files, sessions
 from otel_pi.ledger.database import FILE_NAME, Ledger, LedgerError
-from otel_pi.settings import Settings, config_path, load_settings, state_folder
+from otel_pi.settings import state_folder
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +42,9 @@ def serve_stdio(budget_config: str | None) -> None:
 
 class Guard:
     def __init__(self, budget_config: str | None) -> None:
-        self._budget_config = budget_config
+        self._config = Config(budget_config)
         self._spool_folder = os.path.realpath(os.path.join(state_folder(), SPOOL))
         self._spools: dict[str, spool.Spool] = {}
-        self._settings: Settings | None = None
-        self._config_stamps: list[tuple[int, int, int] | None] = []
         self._request_is_out = False
 
     def reply_to(self, line: bytes) -> Json:
@@ -70,9 +69,8 @@ class Guard:
 
     @cached_property
     def _follower(self) -> Follower:
-        assert self._settings
         ledger = Ledger(os.path.join(state_folder(), FILE_NAME), LOCK_WAIT_SECONDS)
-        return Follower(Ingest(ledger, self._settings))
+        return Follower(Ingest(ledger, self._config.settings))
 
     def _answer(self, asked: Question) -> Json:
         path = self._file_of(asked.session)
@@ -91,7 +89,7 @@ class Guard:
         if asked.op in ("command", "summary"):
             from otel_pi.guard.commands import run_command
 
-            result = run_command(case, self._budget_config or config_path())
+            result = run_command(case, self._config.budget_path)
             problems += self._reload_settings()
             case = Case(ingest, asked, session, clock.now())
         for problem in problems:
@@ -111,37 +109,8 @@ class Guard:
         return self._spools[session.id].path
 
     def _reload_settings(self) -> list[str]:
-        """A mistake in the config file leaves the last good settings, if there have been any."""
-        stamps = [_stamp(path) for path in (config_path(), self._budget_config) if path]
-        if stamps == self._config_stamps:
-            return []
-        try:
-            settings = self._load_settings()
-        except UserError as error:
-            if self._settings is None:
-                raise
-            return [f"{error}; the earlier settings stay in force"]
-        self._settings = settings
-        if settings != self._follower.ingest.settings:
-            self._follower.ingest.use(settings)
+        problems = self._config.reload()
+        if self._config.settings != self._follower.ingest.settings:
+            self._follower.ingest.use(self._config.settings)
             self._follower.must_rescan = True
-        self._config_stamps = stamps
-        return []
-
-    def _load_settings(self) -> Settings:
-        settings = load_settings()
-        if not self._budget_config:
-            return settings
-        if not os.path.exists(self._budget_config):
-            raise UserError(f"--budget-config: {self._budget_config} does not exist")
-        # Prices and roots belong to the ledger, which every Pi shares.
-        other = load_settings(path=self._budget_config)
-        return msgspec.structs.replace(settings, budget=other.budget, guard=other.guard)
-
-
-def _stamp(path: str) -> tuple[int, int, int] | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_mtime_ns, status.st_size, status.st_ino
+        return problems

@@ -122,7 +122,7 @@ def _reconcile(ledger: Ledger, owner: int, card_for: CardLookup) -> list[Call]:
     groups = reports.groups_of(ledger, owner)
     calls = reconcile(groups, children, ledger.get("forgotten_before", 0))
     if calls and (spooled := spools.spools_of(ledger, owner)):
-        calls = beyond_spools(calls, chain.from_iterable(groups.values()), spooled)
+        calls = beyond_spools(calls, list(chain.from_iterable(groups.values())), spooled)
     ledger.execute("DELETE FROM spend WHERE session = ? AND derived", (owner,))
     if calls:
         segments.add(ledger, owner, make_parcel(calls), 0, streamed=False, derived=True)

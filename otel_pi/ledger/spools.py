@@ -4,7 +4,7 @@ import msgspec
 
 from otel_pi.accounting.delegation.source import Marker
 from otel_pi.accounting.delegation.sources.spooled import NO_SESSION, SHELL
-from otel_pi.accounting.delegation.spools import Spool, as_report
+from otel_pi.accounting.delegation.spools import Results, Spool, as_report
 from otel_pi.accounting.facts import ASSISTANT, DELEGATED_KINDS, Call
 from otel_pi.accounting.prices import CardLookup
 from otel_pi.accounting.spend import NOTHING, Spend
@@ -53,21 +53,25 @@ def reopen_calls(ledger: Ledger, owner: int, settled: int, card_for: CardLookup)
 
     Those that the stream's readers may have seen are returned. The rest leave the stream.
     """
-    spools = spools_of(ledger, owner)
     quarters = ledger.column(
-        "SELECT DISTINCT quarter FROM spend WHERE session = ? AND quarter >= ?"
-        f" AND kind IN {DELEGATED_KINDS} AND NOT derived",
+        f"SELECT DISTINCT quarter FROM spend WHERE session = ?1 AND kind IN {DELEGATED_KINDS}"
+        " AND NOT derived AND quarter >="
+        " (SELECT min(started) / ?2 FROM sessions WHERE parent = ?1 AND source = ?3)",
         owner,
-        min((spool.started // QUARTER for spool in spools), default=None),
+        QUARTER,
+        NO_SESSION,
     )
-    calls = {
-        call.key: call
+    told_once = [
+        call
         for quarter in quarters
         for segment in segments.owned(ledger, owner, quarter * QUARTER, (quarter + 1) * QUARTER)
         for call in segment.facts
         if type(call) is Call and call.via and not call.derived
-        if any(spool.was_started_by(call) for spool in spools)
-    }
+    ]
+    if not told_once:
+        return []
+    repeated = set().union(*map(Results(told_once).of, spools_of(ledger, owner)))
+    calls = {call.key: call for call in told_once if call.via in repeated}
     if not calls:
         return []
     segments.disown(ledger, owner, set(calls))

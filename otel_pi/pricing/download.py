@@ -1,7 +1,6 @@
 """Fetch a newer public list, when the user asks. What arrives is not trusted."""
 
 import math
-import os
 import time
 from urllib.parse import urlsplit
 
@@ -12,6 +11,7 @@ from otel_pi import limits
 from otel_pi.errors import UserError
 from otel_pi.pricing.book import download_path
 from otel_pi.pricing.public import all_rates, parse_list
+from otel_pi.replace import replace_file
 
 MOST_BYTES = 16 * limits.MIB
 MOST_SECONDS = 30.0
@@ -25,11 +25,7 @@ def refresh_list(url: str | None) -> int:
     try:
         data = _fetch(url)
         models = _check(data)
-        path = download_path()
-        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-        with open(draft := f"{path}.{os.getpid()}", "wb") as file:
-            file.write(data)
-        os.replace(draft, path)
+        replace_file(download_path(), data)
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
         cause = str(error) or type(error).__name__
         raise UserError(f"the price list was not refreshed: {cause}") from None

@@ -19,7 +19,7 @@ from otel_pi.service.health import Health
 from otel_pi.service.http import HttpServer, listen
 from otel_pi.service.price_list import keep_fresh
 from otel_pi.service.routes import Routes
-from otel_pi.service.tail import Tail
+from otel_pi.service.settings_watch import WatchfulTail
 from otel_pi.settings import Settings, load_settings, state_folder
 from otel_pi.telemetry import catalogue as metrics
 from otel_pi.telemetry.endpoints import endpoint_for
@@ -58,7 +58,9 @@ class Sidecar:
         self._ingest = Ingest(Ledger(ledger_path, LOCK_WAIT_SECONDS), settings)
         self._scraped = Ledger(ledger_path)
         self._snapshots = Snapshots(self._scraped, settings, self._window, self._own_gauges)
-        self._tail = Tail(self._ingest, self._snapshots, self._health, self._current_settings)
+        self._tail = WatchfulTail(
+            self._ingest, self._snapshots, self._health, self._current_settings
+        )
         self._endpoints = [e for e in (endpoint_for("traces"), endpoint_for("metrics")) if e]
         self._pushers: list[Pusher] = []
         for endpoint in self._endpoints:

@@ -1,14 +1,17 @@
 """Change the config file, keeping its comments and layout."""
 
 import os
-import shutil
-from collections.abc import Mapping
+import tomllib
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import Any
 
 import tomlkit
 from filelock import FileLock
+from tomlkit.exceptions import TOMLKitError
 
 from otel_pi.errors import UserError
+from otel_pi.replace import replace_file
 from otel_pi.settings.load import Key, convert, read_config, state_folder, table_at
 
 
@@ -17,39 +20,32 @@ def edit_config(path: str, changes: Mapping[Key, object]) -> None:
     # A config file is often a link into a repository of dotfiles, and has to stay one.
     real = os.path.realpath(path)
     try:
-        os.makedirs(os.path.dirname(real), exist_ok=True)
         os.makedirs(state_folder(), mode=0o700, exist_ok=True)
         with FileLock(os.path.join(state_folder(), "config.lock"), timeout=10, mode=0o600):
-            _replace(real, _changed(real, changes))
+            replace_file(real, _changed(real, changes).encode())
     except OSError as error:
         raise UserError(f"cannot change {path}: {error.strerror or error}") from None
 
 
 def _changed(path: str, changes: Mapping[Key, object]) -> str:
-    # Explains a file that is no TOML.
-    read_config(path)
-    document = tomlkit.document()
+    wanted, original = _apply(changes, read_config(path), dict), ""
+    convert(wanted, "nothing was changed")
     with suppress(FileNotFoundError), open(path, encoding="utf-8-sig", newline="") as file:
-        document = tomlkit.load(file)
+        original = file.read()
+    # A new heading cannot go inside an inline table, and among dotted keys it captures the next.
+    for new_table in (tomlkit.table, tomlkit.inline_table):
+        with suppress(ValueError, TOMLKitError):
+            text = tomlkit.dumps(_apply(changes, tomlkit.loads(original), new_table))
+            if tomllib.loads(text) == wanted:
+                return text
+    raise UserError(f"{path} is laid out in a way that cannot be changed safely; edit it by hand")
+
+
+def _apply(changes: Mapping[Key, object], document: Any, new_table: Callable[[], object]) -> Any:
     for key, value in changes.items():
-        table = document
-        for part in key[:-1]:
-            inline = isinstance(table, tomlkit.items.InlineTable)
-            table = table_at(table, (part,), tomlkit.inline_table if inline else tomlkit.table)
+        table = table_at(document, key[:-1], new_table)
         if value is None or isinstance(table.get(key[-1]), dict):
             table.pop(key[-1], None)
         if value is not None:
             table[key[-1]] = value
-    text = tomlkit.dumps(document)
-    convert(tomlkit.loads(text).unwrap(), "nothing was changed")
-    return text
-
-
-def _replace(path: str, text: str) -> None:
-    """At once, since a guard may be reading the file."""
-    draft = f"{path}.new"
-    with open(draft, "w", encoding="utf-8", newline="") as file:
-        with suppress(FileNotFoundError):
-            shutil.copymode(path, draft)
-        file.write(text)
-    os.replace(draft, path)
+    return document

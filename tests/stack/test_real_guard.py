@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 import time
 
 import psutil
@@ -9,7 +10,7 @@ import pytest
 
 from tests.kit.home import eventually
 from tests.kit.model_server import Reply
-from tests.kit.pi import SUBAGENT_EXAMPLE
+from tests.kit.pi import PACKAGES, SUBAGENT_EXAMPLE
 from tests.kit.sessions import now
 
 LOOK = ("read", {"path": "app.py"})
@@ -23,6 +24,18 @@ export default (pi) => pi.registerCommand("back", {
     await ctx.navigateTree(first.id, { summarize: words === "summary" });
   },
 });
+"""
+MCP_SERVER = """
+import json, sys
+for message in map(json.loads, sys.stdin):
+    result = {
+        "protocolVersion": message.get("params", {}).get("protocolVersion"),
+        "capabilities": {"tools": {}},
+        "serverInfo": {"name": "docs", "version": "1"},
+        "tools": [{"name": "look", "inputSchema": {"type": "object"}}],
+    }
+    if "id" in message:
+        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)
 """
 
 
@@ -60,6 +73,11 @@ def entries(home):
 def recorded(home, event):
     found = [entry["data"] for entry in entries(home) if entry.get("customType") == "otel-pi"]
     return [data for data in found if data["event"] == event]
+
+
+def define_finder(home):
+    about = "name: finder\ndescription: Finds\ntools: read\nmodel: mock/small"
+    home.write(home.agent / "agents/finder.md", f"---\n{about}\n---\n\nBe brief.\n")
 
 
 def guard_of(agent):
@@ -253,8 +271,7 @@ def test_payloads_are_the_same_with_and_without_the_extension(home, pi, models, 
 @pytest.mark.parametrize("flags", [[], ["--no-session"]], ids=["saved", "unsaved"])
 def test_unsaved_children_count_once_toward_their_parent(home, pi, models, receiver, flags):
     sidecar = home.serve(**receiver.env)
-    about = "name: finder\ndescription: Finds\ntools: read\nmodel: mock/small"
-    home.write(home.agent / "agents/finder.md", f"---\n{about}\n---\n\nBe brief.\n")
+    define_finder(home)
     tasks = [{"agent": "finder", "task": task} for task in ("ALPHA", "BETA")]
     shell = "pi --no-session --model mock/small -p GAMMA </dev/null"
     models.script(Reply(tools=[("subagent", {"tasks": tasks}), ("bash", {"command": shell})]))
@@ -273,6 +290,35 @@ def test_unsaved_children_count_once_toward_their_parent(home, pi, models, recei
     eventually(lambda: receiver.total("pi.cost.usd") == models.cost())
     spooled = "".join(path.read_text() for path in (home.state / "spool").iterdir())
     assert not [text for text in ("ALPHA", "Secret", "app.py", "hello") if text in spooled]
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-session"]], ids=["saved", "unsaved"])
+@pytest.mark.parametrize("author", ["nicobailon", "tintinweb"])
+def test_other_subagent_extensions_count_once_under_the_guard(home, pi, models, author, flags):
+    path, launch = {
+        "nicobailon": (
+            "pi-subagents/bundle/index.js",
+            ("subagent", {"agent": "finder", "task": "ALPHA", "async": False}),
+        ),
+        "tintinweb": (
+            "@tintinweb/pi-subagents/src/index.ts",
+            (
+                "Agent",
+                {"subagent_type": "finder", "prompt": "ALPHA", "description": "Find"}
+                | {"run_in_background": False},
+            ),
+        ),
+    }[author]
+    define_finder(home)
+    models.script(Reply(tools=[launch]))
+    models.script(Reply(tools=[LOOK], input=2000), Reply(input=3000), when="ALPHA")
+
+    assert pi.run(*flags, "-e", PACKAGES / path, "-p", "Delegate.").returncode == 0
+
+    assert [request.model for request in models.log] == ["big", "small", "small", "big"]
+    (root,) = home.rows("session").values()
+    assert (root["inclusive_usd"], root["tokens"]) == (models.cost(), models.tokens())
+    assert home.metrics().total("pi_cost_usd_total") == models.cost()
 
 
 def test_a_looping_subagent_is_stopped_by_its_parents_session_limit(home, pi, models):
@@ -364,6 +410,29 @@ def test_what_only_pi_knows_is_recorded(home, pi, models):
     assert (failed["statuses"], answered["statuses"]) == ([529], [200])
     assert failed["hash"] == answered["hash"]
     assert answered["firstTokenMs"] >= 300
+
+
+def test_sources_name_the_package_or_server_and_nothing_more(home, pi, models):
+    packages = {
+        "npm:@acme/kit@1.0.0": "npm/node_modules/@acme/kit",
+        "git:example.test/acme/box@v1": "git/example.test/acme/box",
+    }
+    for folder in packages.values():
+        name = folder.rpartition("/")[2]
+        home.write(home.agent / folder / "package.json", {"name": name, "version": "1.0.0"})
+        skill = f"---\nname: {name}\ndescription: Helps\n---\n"
+        home.write(home.agent / folder / f"skills/{name}/SKILL.md", skill)
+    pi.configure(packages=list(packages))
+    server = {"command": sys.executable, "args": ["-c", MCP_SERVER], "exposure": "direct"}
+    home.write(home.agent / "mcp.json", {"mcpServers": {"my-docs": server}})
+
+    agent = pi.rpc()
+    eventually(lambda: "mcp:my-docs" in command(agent, "/context-budget"), 60)
+    agent.ask("Hello.")
+
+    setup = recorded(home, "setup")[-1]
+    assert setup["skills"] == {"kit": "npm:@acme/kit", "box": "git:example.test/acme/box"}
+    assert "mcp:my-docs" in setup["tools"].values()
 
 
 def test_commands_status_line_and_summary(home, pi, models):

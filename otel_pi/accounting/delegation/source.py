@@ -24,7 +24,9 @@ class Marker(Struct, array_like=True, frozen=True):
     mark: str = ""
     parent_id: str = ""
     subagent: str = ""
-    # The parent's tool calls that were running when a spooled child started.
+    # For a spooled child: those above its parent, nearest first, who stand in while that is
+    # unknown; and the tool calls that were running in any of them when it started.
+    ancestor_ids: tuple[str, ...] = ()
     tool_calls: tuple[str, ...] = ()
 
 

@@ -3,11 +3,16 @@
 Such a child knows instead which of its parent's tool calls were running when it started.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from otel_pi.accounting.facts import Call, Report, identity
 from otel_pi.accounting.spend import Spend
+from otel_pi.clock import MINUTE
+
+# A tool that launches background work may return a moment before the child's session begins.
+CLOCK_SLACK = MINUTE
 
 
 class Spool(NamedTuple):
@@ -16,9 +21,22 @@ class Spool(NamedTuple):
     # Its replies and all that its own tools delegated, since reports may include that.
     spend: Spend
 
-    def was_started_by(self, told: Call | Report) -> bool:
-        """Whether the fact comes from the result of one of those calls, by that result's key."""
-        return any(identity(told.at - told.lead, call) == told.via for call in self.tool_calls)
+
+class Results:
+    """A session's tool results that tell of delegated work, to be found by their call's id."""
+
+    def __init__(self, told: Iterable[Call | Report]) -> None:
+        self._keys = sorted({(fact.at - fact.lead, fact.via) for fact in told if fact.via})
+
+    def of(self, spool: Spool) -> set[int]:
+        """The keys of the results of the calls that may have started a spool."""
+        # A result's key hashes its time with its call's id, and it comes soon after the start.
+        later = self._keys[bisect_left(self._keys, (spool.started - CLOCK_SLACK, 0)) :]
+        return {
+            found
+            for call in spool.tool_calls
+            if (found := next((key for began, key in later if identity(began, call) == key), 0))
+        }
 
 
 def as_report(call: Call) -> Report:
@@ -41,21 +59,22 @@ def as_report(call: Call) -> Report:
 
 
 def beyond_spools(
-    calls: Sequence[Call], reports: Iterable[Report], spools: Sequence[Spool]
+    calls: Sequence[Call], reports: Sequence[Report], spools: Sequence[Spool]
 ) -> list[Call]:
     """What is left of the reports' excess over child files, once the spools count too."""
-    launches: dict[int, Report] = {}
-    for report in sorted(reports, key=lambda report: report.at):
-        launches.setdefault(report.via, report)
-    left = {call.key: call for call in calls}
+    results, left = Results(reports), {call.key: call for call in calls}
+    launched = {report.via: report.at for report in sorted(reports, key=lambda r: -r.at)}
     # The surest first: a child that can have come from one tool call only.
     for spool in sorted(spools, key=lambda s: (len(s.tool_calls) or float("inf"), s.started)):
-        own = {via for via, launch in launches.items() if spool.was_started_by(launch)}
-        matches = [
-            call
-            for call in left.values()
-            if (call.via in own if own else _was_queued(spool, call, launches.get(call.via)))
-        ]
+        if own := results.of(spool):
+            matches = [call for call in left.values() if call.via in own]
+        else:
+            # Background work may start after its tool has returned, but not after its report.
+            matches = [
+                call
+                for call in left.values()
+                if launched.get(call.via, call.at) <= spool.started <= call.at
+            ]
         covered = spool.spend
         for call in sorted(matches, key=lambda call: bool(call.spend.beyond(spool.spend))):
             if rest := call.spend.beyond(covered):
@@ -64,8 +83,3 @@ def beyond_spools(
                 del left[call.key]
             covered = covered.beyond(call.spend)
     return list(left.values())
-
-
-def _was_queued(spool: Spool, call: Call, launch: Report | None) -> bool:
-    """Background work may start after its tool has returned, but not after it is reported."""
-    return launch is not None and launch.at <= spool.started <= call.at

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from functools import cache, partial
 from typing import Generic, NamedTuple, TypeVar
 
 from otel_pi.accounting.delegation import marks
@@ -78,6 +79,7 @@ def build_tree(nodes: Sequence[Node], claims: Iterable[Claim]) -> Tree:
         for mark in own_marks[node.number]:
             by_mark[mark].append(node)
     by_path = {path: node.number for node in oldest_first for path in node.paths}
+    enclosing = cache(partial(_enclosing, by_path=by_path))
 
     # Groups that claim one file are one group, owned by the session that named it first.
     merged: _Forest[str] = _Forest()
@@ -104,10 +106,11 @@ def build_tree(nodes: Sequence[Node], claims: Iterable[Claim]) -> Tree:
     for node in reversed(oldest_first):
         claimed, marker = first_claim.get(node.number), node.marker
         group, claimant = owners[claimed.group] if claimed else ("", None)
+        above = (marker.parent_id, *marker.ancestor_ids) if marker else ()
         candidates = (
-            _enclosing(node, by_path),
+            next(filter(None, map(enclosing, map(_folder, node.paths))), None),
             claimant,
-            named(marks.of_id(marker.parent_id), node) if marker and marker.parent_id else None,
+            *(named(marks.of_id(session_id), node) for session_id in above if session_id),
             named(node.named_parent, node),
         )
         parent = next((p for p in candidates if p and family.hang(node.number, p)), None)
@@ -134,13 +137,11 @@ def _folder(path: str) -> str:
     return path[: max(path.rfind("/"), path.rfind("\\"), 0)]
 
 
-def _enclosing(node: Node, by_path: dict[str, int]) -> int | None:
-    """The session `D.jsonl` of the nearest folder `D` above the node's file."""
-    for folder in node.paths:
-        while folder := _folder(folder):
-            if parent := by_path.get(folder + ".jsonl"):
-                return parent
-    return None
+def _enclosing(folder: str, by_path: dict[str, int]) -> int | None:
+    """The session `D.jsonl` of the nearest folder `D`, from this one up."""
+    while folder and folder + ".jsonl" not in by_path:
+        folder = _folder(folder)
+    return by_path.get(folder + ".jsonl")
 
 
 def parent_mark(parent_session: str) -> str:

@@ -30,12 +30,16 @@ def marker_in_data(custom_type: str, data: Json) -> Marker | None:
     parent = values.table(data.get("parent"))
     if custom_type != ENTRY or not parent:
         return None
-    tools = parent.get("tools")
     return Marker(
         SHELL if parent.get("shell") else NO_SESSION,
         parent_id=values.name(parent.get("id")),
-        tool_calls=tuple(map(values.name, tools)) if isinstance(tools, list) else (),
+        ancestor_ids=_names(parent.get("ancestors")),
+        tool_calls=_names(parent.get("tools")),
     )
+
+
+def _names(value: object) -> tuple[str, ...]:
+    return tuple(map(values.name, value)) if isinstance(value, list) else ()
 
 
 SOURCE = Source(NO_SESSION, read, marker_in_data=marker_in_data)

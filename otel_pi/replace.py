@@ -1,0 +1,29 @@
+"""Small files that one process rewrites while others read them."""
+
+import os
+import stat
+from contextlib import suppress
+
+
+def replace_file(path: str, data: bytes) -> None:
+    """Readers see all of the old or all of the new. The file keeps its permissions."""
+    os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+    draft = f"{path}.{os.getpid()}.new"
+    try:
+        with open(draft, "wb") as file:
+            with suppress(FileNotFoundError):
+                os.chmod(draft, stat.S_IMODE(os.stat(path).st_mode))
+            file.write(data)
+        os.replace(draft, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.remove(draft)
+
+
+def stamp_of(path: str) -> tuple[int, int, int] | None:
+    """Differs after a write, a replacement or a removal."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size, status.st_ino

@@ -1,0 +1,34 @@
+"""Talk to `otel-pi guard` as the extension does."""
+
+import json
+import subprocess
+from contextlib import contextmanager
+
+from tests.kit.home import COMMAND
+
+
+def model(name, rate=10, window=200_000):
+    """A model as Pi describes it, whose output costs five times its input."""
+    provider, _, model_id = name.partition("/")
+    cost = {"input": rate, "output": 5 * rate, "cacheRead": rate / 10, "cacheWrite": rate}
+    return {"provider": provider, "id": model_id, "cost": cost, "contextWindow": window}
+
+
+@contextmanager
+def guard(home, *arguments):
+    """Gives a function that asks one question, by default for a verdict."""
+    with subprocess.Popen(
+        [COMMAND, "guard", *map(str, arguments)],
+        env=home.env,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+
+        def ask(session=None, op="verdict", **fields):
+            about = {"id": session.id, "file": str(session.path)} if session else {}
+            question = {"id": 1, "op": op, "session": about, "model": model("acme/large")}
+            print(json.dumps(question | fields), file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        yield ask
