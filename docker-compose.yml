@@ -95,7 +95,7 @@ services:
       disable: true
     depends_on:
       sidecar:
-        condition: service_started
+        condition: service_healthy # so that the newest runs go first
 
   # The health check is in the Dockerfile.
   sidecar:

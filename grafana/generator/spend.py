@@ -125,8 +125,7 @@ def build() -> Board:
                 DOLLARS,
                 {"{{project}}": q.spend_by_day("project") + " > 0"},
                 step="1d",
-            )
-            .max_data_points(1500),
+            ).max_data_points(1500),
         ],
         [
             _by("By project", "project"),

@@ -15,6 +15,7 @@ LOAD_COMMAND = "promtool tsdb create-blocks-from --max-block-duration=1458h open
     metavar="FOLDER",
     help="Write past metrics here as OpenMetrics, one file a month.",
 )
+@click.option("--since", metavar="DATE", help="Begin the metrics with this day or time.")
 @click.option(
     "--until",
     metavar="DATE",
@@ -22,7 +23,9 @@ LOAD_COMMAND = "promtool tsdb create-blocks-from --max-block-duration=1458h open
 )
 @click.option("--no-spans", is_flag=True, help="Send no spans, though an OTLP endpoint is set.")
 @json_option
-def backfill(folder: Path | None, until: str | None, no_spans: bool, as_json: bool) -> None:
+def backfill(
+    folder: Path | None, since: str | None, until: str | None, no_spans: bool, as_json: bool
+) -> None:
     """Send past spans over OTLP, and write past metrics for Prometheus.
 
     Spans go to the endpoint that `serve` uses, and a second run sends none again.
@@ -36,7 +39,7 @@ def backfill(folder: Path | None, until: str | None, no_spans: bool, as_json: bo
     from otel_pi.cli.reading import caught_up
     from otel_pi.errors import UserError
     from otel_pi.ledger.locks import sole
-    from otel_pi.reports.dates import span_of
+    from otel_pi.reports.dates import period_between
     from otel_pi.telemetry.backfill import send_spans, write_metrics
     from otel_pi.telemetry.endpoints import endpoint_for
     from otel_pi.telemetry.history import default_end
@@ -45,18 +48,18 @@ def backfill(folder: Path | None, until: str | None, no_spans: bool, as_json: bo
     endpoint = None if no_spans else endpoint_for("traces")
     if not (folder or endpoint):
         raise UserError("nothing to do: give --metrics FOLDER, or set OTEL_EXPORTER_OTLP_ENDPOINT")
-    if until and not folder:
-        raise UserError("--until applies to metrics, so it needs --metrics FOLDER")
-    asked_end = span_of(until, "--until").until if until else None
+    if (since or until) and not folder:
+        raise UserError("--since and --until apply to metrics, and so need --metrics FOLDER")
+    period = period_between(since, until)
 
     found: dict[str, object] = {}
     lines = []
     with caught_up() as ingest, sole("backfill", ingest.ledger.path):
         if folder:
             now = clock.now()
-            end = default_end(ingest.ledger, now) if asked_end is None else min(asked_end, now)
+            end = min(period.until, now) if until else default_end(ingest.ledger, now)
             with progress("Writing metrics") as show:
-                files = write_metrics(ingest, folder, end, show)
+                files = write_metrics(ingest, folder, period._replace(until=end), show)
             samples = sum(files.values())
             found |= {"files": list(files), "samples": samples, "until": clock.iso(end)}
             lines.append(

@@ -5,6 +5,7 @@ from pathlib import Path
 from otel_pi import clock
 from otel_pi.errors import UserError
 from otel_pi.ingest.catch_up import Ingest, Progress
+from otel_pi.ledger.totals import Period
 from otel_pi.telemetry import openmetrics
 from otel_pi.telemetry.endpoints import Endpoint, captures_content
 from otel_pi.telemetry.history import History
@@ -14,12 +15,14 @@ from otel_pi.telemetry.span_feed import BACKFILL, SpanFeed
 from otel_pi.text import counted
 
 
-def write_metrics(ingest: Ingest, folder: Path, end: int, progress: Progress) -> dict[str, int]:
+def write_metrics(
+    ingest: Ingest, folder: Path, period: Period, progress: Progress
+) -> dict[str, int]:
     """A file a month, as promtool reads a file once for each block. Counts their samples."""
     ledger, written = ingest.ledger, {}
     host = snapshot_once(ingest).host
     with ledger.reading():
-        history = History(ledger, ingest.settings, end)
+        history = History(ledger, ingest.settings, period)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for start, samples in history.months(progress):

@@ -7,7 +7,7 @@ giving a counter only once a quarter hour, and only on the days on which it move
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from otel_pi import clock
 from otel_pi.clock import HOUR, MINUTE, QUARTER, SECOND
@@ -45,14 +45,15 @@ def default_end(ledger: Ledger, now: int) -> int:
 class History:
     """Make it inside one transaction, once the live counters are up to date."""
 
-    def __init__(self, ledger: Ledger, settings: Settings, end: int) -> None:
-        self._end = end
+    def __init__(self, ledger: Ledger, settings: Settings, period: Period) -> None:
+        self._since, self._end = period
         self._slots = Slots(ledger, settings.label_limit, may_take=False)
         self._keys: dict[Key, Key] = {}
         # By quarter hour, what was added to the gauges (less their `window`) and to the counters.
         self._spent: dict[int, Amounts] = defaultdict(lambda: defaultdict(float))
         self._counted: dict[int, Amounts] = defaultdict(lambda: defaultdict(float))
-        rows = totals_by(ledger, ("quarter", *_DIMENSIONS), Period(0, end), settings.subscriptions)
+        past = Period(until=period.until)
+        rows = totals_by(ledger, ("quarter", *_DIMENSIONS), past, settings.subscriptions)
         for (quarter, *labels), totals in rows.items():
             _add(self._spent[quarter], self._gauge_parts(labels, totals))
             _add(self._counted[quarter], self._counter_parts(labels, totals))
@@ -87,7 +88,8 @@ class History:
                 counters = (born if day[-1] == last else moving) & self._counters.keys()
                 self._replay_day(day, month, counters, samples)
                 progress(day[-1] - quarters[0] + 1, last - quarters[0] + 1)
-            yield start, samples
+            if samples:
+                yield start, samples
 
     def _replay_day(
         self, quarters: Sequence[int], month: Amounts, counters: set[Key], samples: Samples
@@ -118,18 +120,25 @@ class History:
             return {key: _just_under(self._counters[key]) for key in counters}
 
         gauges = gauges_after(quarters[0] - 1)
-        if began + STEP < self._end:
-            _record(samples, counts(), [began + STEP - SECOND])
-        for quarter in quarters:
+        for previous, quarter in pairwise([0, *quarters]):
             # Just before each boundary, so that a day's last sample holds the whole day.
             closes = min((quarter + 1) * QUARTER - SECOND, self._end)
-            _record(samples, gauges, range(quarter * QUARTER + STEP - SECOND, closes, STEP))
+            within = range(quarter * QUARTER + STEP - SECOND, closes, STEP)
+            self._record(samples, gauges, within)
+            if quarter > previous + 1:
+                # After a pause, a counter needs a sample to rise from.
+                self._record(samples, counts(), within[:1])
             for totals in (day, month):
                 _add(totals, self._spent.get(quarter, {}).items())
             counted = self._counted.get(quarter, {})
             _add(self._counters, ((key, counted[key]) for key in counters & counted.keys()))
             gauges = gauges_after(quarter)
-            _record(samples, gauges | counts(), [closes])
+            self._record(samples, gauges | counts(), [closes])
+
+    def _record(self, samples: Samples, state: Amounts, times: Iterable[int]) -> None:
+        if shared := tuple(at for at in times if at >= self._since):
+            for key, value in state.items():
+                samples[key].append((value, shared))
 
     def _gauge_parts(self, labels: Sequence[str], totals: Totals) -> Iterator[tuple[Key, float]]:
         *model, _, _, work, billing = labels
@@ -160,9 +169,3 @@ def _add(amounts: Amounts, parts: Iterable[tuple[Key, float]]) -> None:
 def _just_under(count: float) -> float:
     """A last bit above the live value would read as a reset."""
     return max(count if count.is_integer() else count - 1e-7, 0.0)
-
-
-def _record(samples: Samples, state: Amounts, times: Iterable[int]) -> None:
-    if shared := tuple(times):
-        for key, value in state.items():
-            samples[key].append((value, shared))

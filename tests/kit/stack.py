@@ -1,0 +1,213 @@
+"""Run the Compose file's services as plain processes, with only addresses and paths replaced.
+
+Each service gets a loopback address of its own, so that it can keep its ports.
+"""
+
+import json
+import os
+import random
+import re
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.error import HTTPError
+from urllib.parse import urlencode
+from urllib.request import ProxyHandler, build_opener
+
+from tests.kit import boards
+from tests.kit.boards import REPO
+from tests.kit.home import eventually
+from tests.kit.pi import PROGRAMS
+
+BIN = PROGRAMS / "bin"
+PATH = f"{BIN}:{Path(sys.executable).parent}:/usr/bin:/bin"
+PATIENCE = 90
+
+# The program that each image runs, and the flag that keeps it off the other addresses.
+_ENTRYPOINTS = {
+    "prometheus": ["prometheus", "--web.listen-address=prometheus:9090"],
+    "alertmanager": ["alertmanager", "--web.listen-address=alertmanager:9093"],
+    "collector": ["otelcol"],
+    "jaeger": ["jaeger"],
+}
+_CONFIGS = {
+    "prometheus": "prometheus.yml",
+    "alertmanager": "alertmanager.yml",
+    "collector": "collector/*.yml",
+    "jaeger": "jaeger.yml",
+}
+_HOSTS = (*_ENTRYPOINTS, "victoria")
+
+
+def program(*command, **options):
+    """Run one of the stack's programs to its end, and return what it printed."""
+    options["env"] = {"PATH": PATH} | options.get("env", {})
+    done = subprocess.run([*map(str, command)], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def fetch(url, **parameters):
+    """Status and body; a status of 0 if nothing answers."""
+    try:
+        with build_opener(ProxyHandler({})).open(
+            f"{url}?{urlencode(parameters)}", None, 60
+        ) as reply:
+            return reply.status, reply.read().decode()
+    except HTTPError as error:
+        return error.code, error.read().decode()
+    except OSError:
+        return 0, ""
+
+
+def copy_of_repo(folder):
+    ignored = shutil.ignore_patterns("secrets", "*.om")
+    shutil.copytree(REPO / "collector-config", folder / "collector-config", ignore=ignored)
+    for name in ("", ".host", ".team", ".remote-write"):
+        shutil.copy(REPO / f"docker-compose{name}.yml", folder)
+    return folder
+
+
+def compose_services(folder, *overrides, **env):
+    files = [f"--file=docker-compose{name}.yml" for name in ("", *(f".{o}" for o in overrides))]
+    chosen = files if overrides else []
+    text = program("docker-compose", *chosen, "config", "--format=json", cwd=folder, env=env)
+    return json.loads(text)["services"]
+
+
+class Store:
+    """Prometheus's query API."""
+
+    def __init__(self, url):
+        self.url = url
+
+    def get(self, path, **parameters):
+        status, body = fetch(f"{self.url}/api/v1/{path}", nocache=1, **parameters)
+        assert status == 200, (body, parameters)
+        return json.loads(body)["data"]
+
+    def query(self, query, at=None):
+        return self.get("query", query=query, time=at or time.time())["result"]
+
+    def value(self, query, at=None):
+        found = self.query(query, at)
+        assert len(found) <= 1, found
+        return float(found[0]["value"][1]) if found else None
+
+    def show(self, board, title, column=0, at=None, since=None, zone=0, **filters):
+        """One query of a panel, asked as Grafana asks it from a browser `zone` hours east."""
+        panel, at = boards.panel(board, title), at or time.time()
+        target = panel["targets"][column]
+        span = boards.seconds(since or boards.BOARDS[board]["time"]["from"].removeprefix("now-"))
+        step = boards.seconds(panel.get("interval", "1m"))
+        times = {"__range": span, "__interval": step, "__rate_interval": step + 15}
+        query = boards.interpolate(
+            target["expr"], **{k: f"{v}s" for k, v in times.items()} | filters
+        )
+        if target["instant"]:
+            return self.query(query, at)
+        start, end = ((t + zone * 3600) // step * step - zone * 3600 for t in (at - span, at))
+        return self.get("query_range", query=query, start=start, end=end, step=step)["result"]
+
+    def cents(self, title, **options):
+        """What a number on the Spend board reads."""
+        found = self.show("spend", title, **options)
+        return round(float(found[0]["value"][1]), 2) if found else None
+
+
+class Stack:
+    def __init__(self, folder, *overrides, **env):
+        self.folder = copy_of_repo(folder)
+        network = f"127.{random.SystemRandom().randrange(1, 255)}.{os.getpid() % 256}"
+        self.addresses = {name: f"{network}.{n}" for n, name in enumerate(_HOSTS, 1)}
+        self.services = compose_services(folder, *overrides, **env)
+        self.processes = {}
+        self.prometheus = Store(self.url("prometheus:9090"))
+        for service, pattern in _CONFIGS.items():
+            for path in (folder / "collector-config").glob(pattern):
+                path.write_text(self.localised(service, path.read_text()))
+
+    def url(self, address, scheme="http"):
+        name, _, rest = address.partition(":")
+        return f"{scheme}://{self.addresses[name]}:{rest}"
+
+    def volume(self, name):
+        path = self.folder / "volumes" / name
+        path.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def localised(self, service, text):
+        """The text as it must read outside the service's container."""
+        if own := self.addresses.get(service):
+            text = re.sub(r"\b(0\.0\.0\.0|127\.0\.0\.1|localhost)\b", own, text)
+        text = re.sub(rf"\b({'|'.join(_HOSTS)})(?=:\d)", lambda m: self.addresses[m[1]], text)
+        mounts = {
+            mount["target"]: mount["source"]
+            if mount["type"] == "bind"
+            else self.volume(mount["source"])
+            for mount in self.services[service]["volumes"]
+        }
+        targets = "|".join(map(re.escape, mounts))
+        return re.sub(rf"(?<![\w/.-])({targets})(?![\w.-])", lambda m: str(mounts[m[1]]), text)
+
+    def environment(self, service):
+        # The Dockerfile's, then the Compose file's.
+        found = {"XDG_STATE_HOME": "/state"} if "/state" in str(self.services[service]) else {}
+        found |= self.services[service].get("environment", {})
+        return {name: self.localised(service, value) for name, value in found.items()}
+
+    def command(self, service):
+        described = self.services[service]
+        entrypoint = described.get("entrypoint") or _ENTRYPOINTS.get(service, ["otel-pi"])
+        return [self.localised(service, word) for word in entrypoint + described["command"]]
+
+    def run(self, service):
+        """Run a one-shot service."""
+        return program(*self.command(service), env=self.environment(service), cwd=self.folder)
+
+    def start(self, *services):
+        """Start servers, and wait for the address that each one's health check asks."""
+        for name in services:
+            self.launch(name, self.command(name), self.environment(name))
+        for name in services:
+            self.wait_for(
+                name, self.localised(name, self.services[name]["healthcheck"]["test"][-1])
+            )
+
+    def launch(self, name, command, env=None):
+        with (self.folder / f"{name}.log").open("a") as log:
+            self.processes[name] = subprocess.Popen(
+                command, env={"PATH": PATH} | (env or {}), cwd=self.folder, stdout=log, stderr=log
+            )
+
+    def wait_for(self, name, url):
+        process = self.processes[name]
+        eventually(lambda: process.poll() is not None or fetch(url)[0] == 200, PATIENCE)
+        assert process.poll() is None, (self.folder / f"{name}.log").read_text()
+
+    def stop(self, *services):
+        for name in services:
+            self.processes[name].terminate()
+        for name in services:
+            self.processes.pop(name).wait(PATIENCE)
+
+    def close(self):
+        for process in self.processes.values():
+            process.kill()
+            process.wait()
+
+
+def settles(measure, expected):
+    """Wait until a value has made its way through the stack."""
+    deadline = time.monotonic() + PATIENCE
+    while (found := measure()) != expected and time.monotonic() < deadline:
+        time.sleep(0.25)
+    assert found == expected, f"{found} != {expected}"
+
+
+def noon_zone():
+    """Hours east of UTC, and a `TZ`, at which no day will turn while a test runs."""
+    hours = max(12 - time.gmtime().tm_hour, -10)
+    return hours, f"Etc/GMT{-hours:+d}"

@@ -1,0 +1,216 @@
+"""From a session on disk to a trace, to every panel, and to an alert at a webhook."""
+
+import json
+import math
+import re
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+
+from tests.kit import boards, subagents
+from tests.kit.home import Home, eventually
+from tests.kit.sessions import NOON, now, usage
+from tests.kit.stack import PATIENCE, Stack, fetch, noon_zone, program, settles
+
+OLD_RUNS = 230
+MODEL = {"provider": "anthropic", "model": "claude-sonnet-4-5"}
+
+
+@pytest.fixture(scope="module")
+def webhook():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            server.alerts += json.loads(body)["alerts"]
+            self.send_response(200)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.alerts = []
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def eventful_run(session):
+    """One of everything that a panel shows."""
+
+    def note(event, **data):
+        session.entry("custom", customType="otel-pi", data={"event": event} | data)
+
+    note("setup", piVersion="1.11.0", window=200_000, tools={"bash": "builtin"}, **MODEL)
+    tools = [{"name": "bash", "description": "Run a command.", "parameters": {}}]
+    session.message("system", content="", sections={"preamble": "Help. " * 50}, toolsAdded=tools)
+    session.prompt()
+    session.reply(usage=usage(0, 0), stopReason="error", errorMessage="529 overloaded", **MODEL)
+    for _ in range(6):
+        note("request", statuses=[200], firstTokenMs=120)
+        spent = usage(100, 0.5, cacheRead=900, output=20)
+        session.reply(calls=[("bash", {"command": "make"})], usage=spent, takes=200, **MODEL)
+        session.result("no rule to make it", isError=True, durationMs=10)
+    subagents.pi_example(session, 10, 0.25)
+    session.use("subagent", {"mode": "single", "results": [{"agent": "scout"}]})
+    session.reply(cost=0, model="unlisted", takes=10)
+    session.reply(cost=0.5, provider="openai-codex", takes=10)
+    note("compaction_failed", reason="threshold", aborted=False)
+    session.entry("compaction", summary="So far.", tokensBefore=1000, usage=usage(50, 0.01))
+    note("compaction", reason="manual")
+    session.run(takes=10, **MODEL)
+    session.write(b"not JSON\n")
+
+
+@pytest.fixture(scope="module")
+def user(tmp_path_factory):
+    home = Home(tmp_path_factory.mktemp("user"))
+    home.configure("[budget.daily]\nwarn = 0.5\ndowngrade = 1\nblock = 2\n")
+    home.old = home.session(at=NOON)
+    for _ in range(OLD_RUNS):
+        home.old.prompt(after=60_000)
+        home.old.reply()
+    yield home
+    home.close()
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory, user, webhook):
+    stack = Stack(tmp_path_factory.mktemp("stack"), HOME=str(user.path), TZ=noon_zone()[1])
+    # As the file's own comment tells the user to.
+    routes = stack.folder / "collector-config/alertmanager.yml"
+    text = re.sub(r"# (webhook_configs:\n +)# (  - url:) .*", r"\1\2 URL", routes.read_text())
+    routes.write_text(text.replace(" URL\n", f" http://127.0.0.1:{webhook.server_port}/\n"))
+    try:
+        stack.run("history-write")
+        stack.run("history-load")
+        stack.start("prometheus", "alertmanager", "jaeger")
+        # The sidecar comes before the Collector here, so that some exports fail.
+        quick = {"OTEL_METRIC_EXPORT_INTERVAL": "500", "OTEL_EXPORTER_OTLP_TIMEOUT": "2"}
+        sidecar = user.serve(**stack.environment("sidecar") | quick)
+        eventually(lambda: sidecar.scrape().total("pi_sidecar_export_failures_total"), PATIENCE)
+        stack.start("collector")
+        settles(lambda: stack.prometheus.value("pi_sidecar_build_info"), 1)
+        user.live = user.session(at=now() - 3000)
+        eventful_run(user.live)
+        yield stack
+    finally:
+        stack.close()
+
+
+def traces(stack, session):
+    """What the Sessions board's link finds in Jaeger."""
+    overrides = boards.panel("sessions", "Active sessions")["fieldConfig"]["overrides"]
+    (link,) = overrides[-1]["properties"][0]["value"]
+    values = {"jaeger": "", "__value.raw": session.id, "__from": NOON, "__to": now() + 60_000}
+    search = dict(parse_qsl(urlsplit(boards.interpolate(link["url"], **values)).query))
+    status, body = fetch(stack.url("jaeger:16686/api/traces"), **search | {"limit": 1000})
+    assert status == 200, body
+    return json.loads(body)["data"]
+
+
+def cost_of(found):
+    spans = {span["spanID"]: span for trace in found for span in trace["spans"]}.values()
+    tags = (tag for span in spans for tag in span["tags"])
+    return round(sum(tag["value"] for tag in tags if tag["key"] == "pi.cost.usd"), 6)
+
+
+def test_a_session_becomes_traces_that_the_board_links_to(stack, user):
+    billed = round(user.rows("session")[user.live.id]["inclusive_usd"], 6)
+
+    settles(lambda: cost_of(traces(stack, user.live)), billed)
+    names = {span["operationName"] for trace in traces(stack, user.live) for span in trace["spans"]}
+    assert {"invoke_agent pi", "turn", "chat claude-sonnet-4-5", "execute_tool bash"} <= names
+
+
+def test_old_runs_reach_jaeger_by_themselves_and_once(stack, user):
+    settles(lambda: len(traces(stack, user.old)), 200)
+
+    assert f"Sent {3 * (OLD_RUNS - 200)} spans" in stack.run("history-spans")
+    assert "Sent 0 spans" in stack.run("history-spans")
+    settles(lambda: len(traces(stack, user.old)), OLD_RUNS)
+
+
+def test_alerts_reach_a_webhook_and_a_higher_budget_level_silences_the_lower(stack, webhook):
+    def summary(**labels):
+        found = [a for a in list(webhook.alerts) if labels.items() <= a["labels"].items()]
+        return found[0]["annotations"]["summary"] if found else None
+
+    def daily_states():
+        found = json.loads(
+            fetch(stack.url("alertmanager:9093/api/v2/alerts"), filter="scope=daily")[1]
+        )
+        return {a["labels"]["alertname"]: a["status"]["state"] for a in found}
+
+    blocked = eventually(lambda: summary(alertname="PiBudgetBlock", scope="daily"), PATIENCE)
+    looping = eventually(lambda: summary(alertname="PiToolLoop"), PATIENCE)
+
+    assert re.fullmatch(r"local has spent \$\d\.\d\d, .* block level of its daily budget", blocked)
+    assert looping.startswith("A session in shop was repeating the same tool calls")
+    silenced = dict.fromkeys(("PiBudgetWarn", "PiBudgetDowngrade"), "suppressed")
+    settles(daily_states, {"PiBudgetBlock": "active"} | silenced)
+
+
+def test_every_query_of_every_panel_returns_data(stack):
+    waiting = {
+        (name, panel["title"], column)
+        for name, board in boards.BOARDS.items()
+        for panel in board["panels"]
+        for column in range(len(panel["targets"]))
+    }
+
+    def has_data(query):
+        # A graph's last point is at a whole step, which is not to be waited for.
+        step = boards.panel(*query[:2]).get("interval")
+        at = time.time() + min(boards.seconds(step), 300) if step else None
+        found = stack.prometheus.show(*query, at=at)
+        points = [point for series in found for point in series.get("values") or [series["value"]]]
+        assert all(math.isfinite(float(value)) for _, value in points), query
+        return bool(points)
+
+    def still_empty():
+        waiting.difference_update([query for query in waiting if has_data(query)])
+        return sorted(waiting)
+
+    settles(still_empty, [])
+
+
+def test_each_filter_offers_its_values_and_narrows_the_board(stack):
+    settles(lambda: bool(stack.prometheus.show("sessions", "Active sessions")), True)
+    for variable in boards.BOARDS["sessions"]["templating"]["list"][:4]:
+        series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+        match = {"match[]": boards.interpolate(series)}
+        offered = stack.prometheus.get(f"label/{label}/values", **match)
+
+        assert stack.prometheus.show("sessions", "Active sessions", **{label: "|".join(offered)})
+        assert not stack.prometheus.show("sessions", "Active sessions", **{label: "another"})
+
+
+def test_a_latency_dot_names_a_trace_in_jaeger(stack):
+    query = boards.panel("models", "Request latency")["targets"][0]["expr"]
+    asked = {"query": boards.interpolate(query, __rate_interval="5m"), "start": time.time() - 3600}
+    found = eventually(lambda: stack.prometheus.get("query_exemplars", **asked), PATIENCE)
+    trace = found[0]["exemplars"][0]["labels"]["trace_id"]
+
+    settles(lambda: fetch(stack.url(f"jaeger:16686/api/traces/{trace}"))[0], 200)
+
+
+def test_the_stack_watches_itself_and_every_rule_evaluates(stack):
+    def health():
+        groups = stack.prometheus.get("rules")["groups"]
+        return {rule["health"] for group in groups for rule in group["rules"]}
+
+    queues = "count(otelcol_exporter_queue_size / otelcol_exporter_queue_capacity)"
+    settles(lambda: stack.prometheus.value("sum(up)"), 4)
+    settles(lambda: stack.prometheus.value(queues), 2)
+    settles(health, {"ok"})
+
+
+def test_the_alert_rules_pass_their_own_tests():
+    tests = sorted((boards.REPO / "collector-config/rules/tests").glob("*.yml"))
+
+    assert program("promtool", "test", "rules", *tests).count("SUCCESS") == 3

@@ -1,0 +1,123 @@
+"""Twenty real sidecars, through the gateway, into Prometheus and into VictoriaMetrics."""
+
+import ssl
+from urllib.error import HTTPError
+from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
+
+import pytest
+
+from tests.kit.home import Home, eventually
+from tests.kit.sessions import now
+from tests.kit.stack import PATIENCE, Stack, Store, fetch, noon_zone, program, settles
+
+HOSTS = 20
+TOKEN = "a-test-token"
+
+
+@pytest.fixture
+def gateway(tmp_path):
+    stacks = []
+
+    def start(*overrides):
+        secrets = tmp_path / "secrets"
+        secrets.mkdir()
+        env = {"STACK_GATEWAY_SECRETS": str(secrets), "HOME": str(tmp_path)}
+        env["STACK_REMOTE_WRITE_URL"] = "http://victoria:8428/api/v1/write"
+        stacks.append(stack := Stack(tmp_path, "team", *overrides, **env))
+        stack.certificate = secrets / "tls.crt"
+        (secrets / "tokens").write_text(f"{TOKEN} the test's own\n")
+        program(
+            *["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=gateway"],
+            *["-addext", f"subjectAltName=IP:{stack.addresses['collector']}"],
+            *["-keyout", secrets / "tls.key", "-out", stack.certificate],
+        )
+        stack.start("collector")
+        return stack
+
+    yield start
+    for stack in stacks:
+        stack.close()
+
+
+@pytest.fixture
+def homes(tmp_path):
+    homes = [Home(tmp_path / f"host-{number}") for number in range(HOSTS)]
+    yield homes
+    for home in homes:
+        home.close()
+
+
+def serve(stack, home, protocol="http/protobuf", token=TOKEN):
+    env = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": stack.url(
+            f"collector:{4317 if protocol == 'grpc' else 4318}", "https"
+        ),
+        "OTEL_EXPORTER_OTLP_PROTOCOL": protocol,
+        "OTEL_EXPORTER_OTLP_CERTIFICATE": str(stack.certificate),
+        "OTEL_METRIC_EXPORT_INTERVAL": "3000",
+        "OTEL_PI_HOST_LABEL": home.path.name,
+        "OTEL_PI_RESCAN_SECONDS": "2",
+        "TZ": noon_zone()[1],
+    }
+    headers = {"OTEL_EXPORTER_OTLP_HEADERS": f"Authorization=Bearer%20{token}"} if token else {}
+    return home.serve(**env | headers)
+
+
+def assert_hosts_sum_exactly(stack, store, homes):
+    """Each host spends before its sidecar starts and again after, by one protocol or the other."""
+    sessions = [home.session(at=now() - 5000) for home in homes]
+    for number, (home, session) in enumerate(zip(homes, sessions, strict=True)):
+        session.run(1000 + number, 1 + number / 100)
+        serve(stack, home, "grpc" if number % 4 == 0 else "http/protobuf")
+    for session in sessions:
+        session.run(7, 0.25)
+    cost = round(sum(1.25 + number / 100 for number in range(HOSTS)), 2)
+
+    settles(lambda: store.value("sum(pi_tokens_total)"), sum(1007 + n for n in range(HOSTS)))
+    settles(lambda: round(store.value("sum(pi_cost_usd_total)"), 2), cost)
+    for title in ("Today", "This month", "Last hour"):
+        settles(lambda title=title: store.cents(title), cost)
+    assert store.cents("This month", host="host-3") == 1.28
+    assert store.value('count(pi_sidecar_build_info{job="otel-pi", instance=""})') == HOSTS
+
+
+def test_twenty_sidecars_sum_exactly_in_prometheus(gateway, homes):
+    stack = gateway()
+    stack.start("prometheus")
+
+    assert_hosts_sum_exactly(stack, stack.prometheus, homes)
+
+
+def test_twenty_sidecars_sum_exactly_by_remote_write(gateway, homes):
+    stack = gateway("remote-write")
+    listen = f"-httpListenAddr={stack.addresses['victoria']}:8428"
+    stack.launch("victoria", ["victoria-metrics", listen, "-search.latencyOffset=1ms"])
+    stack.wait_for("victoria", stack.url("victoria:8428/health"))
+
+    class Flushed(Store):
+        def get(self, path, **parameters):
+            fetch(f"{self.url}/internal/force_flush")
+            return super().get(path, **parameters)
+
+    assert_hosts_sum_exactly(stack, Flushed(stack.url("victoria:8428")), homes)
+
+
+def test_a_push_without_the_token_is_refused(gateway, homes):
+    stack = gateway()
+    stack.start("prometheus")
+    trusted = HTTPSHandler(context=ssl.create_default_context(cafile=stack.certificate))
+    url = stack.url("collector:4318/v1/metrics", "https")
+    with pytest.raises(HTTPError, match="401"):
+        build_opener(ProxyHandler({}), trusted).open(
+            Request(url, b"{}", {"Content-Type": "application/json"})
+        )
+
+    refused = {
+        "HTTP 401": serve(stack, homes[0], token="another"),
+        "gRPC UNAUTHENTICATED": serve(stack, homes[1], "grpc", token=None),
+    }
+    serve(stack, homes[2])
+
+    for cause, sidecar in refused.items():
+        eventually(lambda cause=cause, sidecar=sidecar: cause in sidecar.log, PATIENCE)
+    settles(lambda: stack.prometheus.get("label/host/values"), ["host-2"])

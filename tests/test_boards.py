@@ -1,0 +1,137 @@
+"""What can be known of the boards and the alert rules without a server."""
+
+import itertools
+import re
+
+import pytest
+import yaml
+
+from otel_pi.telemetry.catalogue import METRICS
+from tests.kit.boards import BOARDS, FILTERS, REPO, VARIABLE
+
+each_board = pytest.mark.parametrize("board", BOARDS.values(), ids=BOARDS)
+
+LABELS_OF = {
+    metric.prometheus_name + suffix: {"host", *(name.replace(".", "_") for name in metric.labels)}
+    for metric in METRICS
+    for suffix in (("_bucket", "_count", "_sum") if metric.kind == "histogram" else ("",))
+}
+RULES = [
+    rule
+    for path in sorted((REPO / "collector-config/rules").glob("*.yml"))
+    for group in yaml.safe_load(path.read_text())["groups"]
+    for rule in group["rules"]
+]
+
+
+def queries(board):
+    return [target["expr"] for panel in board["panels"] for target in panel["targets"]]
+
+
+def shipped(path):
+    return yaml.safe_load((REPO / path).read_text())
+
+
+@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
+def test_the_committed_boards_are_what_the_generator_writes():
+    from grafana.generator import FOLDER, render
+
+    committed = {path: path.read_text() for path in FOLDER.iterdir()}
+
+    assert committed == render(), "run `python -m grafana.generator`"
+
+
+def test_every_queried_metric_and_label_is_in_the_catalogue():
+    texts = [rule["expr"] for rule in RULES]
+    for board in BOARDS.values():
+        texts += queries(board) + [variable["query"] for variable in board["templating"]["list"]]
+    names = set(re.findall(r"\b(?:pi|gen_ai)_\w+", " ".join(texts)))
+
+    assert names - LABELS_OF.keys() == {"gen_ai_response_model"}
+    for name, matchers in re.findall(r"\b((?:pi|gen_ai)_\w+)\{([^}]*)\}", " ".join(texts)):
+        assert set(re.findall(r"(\w+)=", matchers)) <= LABELS_OF[name], name
+
+
+def test_money_is_never_taken_from_a_counter():
+    texts = [rule["expr"] for rule in RULES] + [q for b in BOARDS.values() for q in queries(b)]
+
+    assert not [text for text in texts if "cost_usd_total" in text]
+
+
+@each_board
+def test_a_board_defines_the_variables_that_it_uses_and_uses_every_filter(board):
+    defined = {variable["name"] for variable in board["templating"]["list"]}
+    used = {braced or bare for braced, bare in VARIABLE.findall(str(board["panels"]))}
+    grafanas = {"__range", "__interval", "__rate_interval", "__from", "__to", "__value.raw"}
+
+    assert used - grafanas == defined
+    assert defined >= set(FILTERS)
+    assert all("$host" in query for query in queries(board))
+
+
+@each_board
+def test_every_panel_has_a_description_and_a_unit_for_each_value(board):
+    for panel in board["panels"]:
+        fields = panel["fieldConfig"]
+        units = [p for o in fields["overrides"] for p in o["properties"] if p["id"] == "unit"]
+
+        assert panel["description"].endswith("."), panel["title"]
+        assert fields["defaults"].get("unit") or len(units) == len(panel["targets"]), panel["title"]
+
+
+@each_board
+def test_panels_fill_the_grid_without_overlapping(board):
+    cells = [
+        cell
+        for at in (panel["gridPos"] for panel in board["panels"])
+        for cell in itertools.product(
+            range(at["y"], at["y"] + at["h"]), range(at["x"], at["x"] + at["w"])
+        )
+    ]
+
+    assert sorted(cells) == list(itertools.product(range(max(cells)[0] + 1), range(24)))
+    assert len({panel["id"] for panel in board["panels"]}) == len(board["panels"])
+
+
+@each_board
+def test_a_board_names_only_provisioned_data_sources(board):
+    sources = shipped("grafana/provisioning/datasources/otel-pi.yml")["datasources"]
+    provisioned = [{"type": source["type"], "uid": source["uid"]} for source in sources]
+    targets = [target for panel in board["panels"] for target in panel["targets"]]
+    filters = [v for v in board["templating"]["list"] if v["type"] == "query"]
+
+    assert all(user["datasource"] in provisioned for user in board["panels"] + targets + filters)
+
+
+def test_grafana_finds_the_boards_and_opens_on_spend():
+    grafana = shipped("docker-compose.yml")["services"]["grafana"]
+    (provider,) = shipped("grafana/provisioning/dashboards/otel-pi.yml")["providers"]
+    folder = provider["options"]["path"]
+    home = grafana["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"]
+
+    assert f"./grafana/dashboards:{folder}:ro" in grafana["volumes"]
+    assert home == f"{folder}/spend.json"
+    assert len({board["uid"] for board in BOARDS.values()}) == len(BOARDS) == 5
+
+
+def test_every_alert_has_a_severity_a_value_advice_and_tests_both_ways():
+    manual = (REPO / "docs/dashboards.md").read_text()
+    checks = [
+        (check["alertname"], "exp_alerts" in check)
+        for path in (REPO / "collector-config/rules/tests").glob("*.yml")
+        for test in shipped(path)["tests"]
+        for check in test["alert_rule_test"]
+    ]
+
+    for rule in RULES:
+        name = rule["alert"]
+        assert f"| `{name}` | {rule['labels']['severity']} |" in manual
+        assert "$value" in rule["annotations"]["summary"], name
+        assert {(name, True), (name, False)} <= set(checks), name
+
+
+def test_alertmanager_names_only_alerts_that_exist():
+    named = set(re.findall(r"Pi\w+(?:\.\*)?", str(shipped("collector-config/alertmanager.yml"))))
+
+    assert named
+    assert all(any(re.fullmatch(name, rule["alert"]) for rule in RULES) for name in named)
