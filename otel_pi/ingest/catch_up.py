@@ -225,13 +225,27 @@ class Ingest:
         for path, cause in scan.unreadable.items():
             self._note_unreadable(path, cause)
         if full:
+            vanished = [root.path for root in self.roots if self._has_vanished(root)]
+            for path in vanished:
+                self._report_unreadable(path, "it has vanished")
             self.files = scan.files
-            current = self._failed | scan.unreadable.keys()
+            current = {*self._failed, *scan.unreadable, *vanished}
             self.unreadable = {p: cause for p, cause in self.unreadable.items() if p in current}
         else:
             self.files |= scan.files
 
+    def _has_vanished(self, root: Root) -> bool:
+        """A root that is yet to be made is no fault; one that held sessions a moment ago is."""
+        if os.path.lexists(root.path) or root.reason == discover.SPOOL_REASON:
+            return False
+        inside = os.path.join(root.path, "")
+        return root.path in self.unreadable or any(p.startswith(inside) for p in self.files)
+
     def _note_unreadable(self, path: str, cause: str) -> None:
-        if path not in self.unreadable and os.path.lexists(os.path.dirname(path)):
+        if os.path.lexists(os.path.dirname(path)):
+            self._report_unreadable(path, cause)
+
+    def _report_unreadable(self, path: str, cause: str) -> None:
+        if path not in self.unreadable:
             log.error("cannot read %s: %s", path, cause)
             self.unreadable[path] = cause
