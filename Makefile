@@ -20,6 +20,7 @@ lint: .venv/installed-dev
 
 docs: .venv/installed-dev
 	$(BIN)/python -m scripts.reference
+	$(BIN)/python -m grafana.generator
 
 up: .venv/installed
 	$(BIN)/python scripts/stack_up.py
@@ -27,6 +28,14 @@ up: .venv/installed
 bench: .venv/installed-dev
 	tests/stack/programs.sh peers servers
 	$(BIN)/python -m bench $(ARGS)
+
+soak: .venv/installed-dev
+	$(BIN)/python -m tests.trials.soak $(ARGS)
+
+fuzz: .venv/installed-dev
+	$(BIN)/pip install --quiet --disable-pip-version-check atheris
+	mkdir -p build
+	$(BIN)/python -m tests.trials.fuzz -artifact_prefix=build/ -max_total_time=300 $(ARGS)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

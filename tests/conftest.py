@@ -1,6 +1,10 @@
+from contextlib import closing
+
 import pytest
 from hypothesis import settings
 
+from tests.kit.books import Books
+from tests.kit.explain import Explainer
 from tests.kit.home import Home
 from tests.kit.model_server import ModelServer
 from tests.kit.pi import Pi
@@ -15,6 +19,18 @@ def home(tmp_path):
     home = Home(tmp_path / "home")
     yield home
     home.close()
+
+
+@pytest.fixture
+def books(tmp_path):
+    with closing(Books(tmp_path)) as books:
+        yield books
+
+
+@pytest.fixture
+def explain(tmp_path):
+    with closing(Explainer(tmp_path)) as explainer:
+        yield explainer
 
 
 @pytest.fixture

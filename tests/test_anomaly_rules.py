@@ -4,17 +4,10 @@ import pytest
 
 from otel_pi.accounting.anomalies import RULES
 from otel_pi.clock import MINUTE
-from tests.kit.explain import Explainer, compact, fail, record, setup, shell, step, text
+from tests.kit.explain import compact, fail, record, setup, shell, step, text
 from tests.kit.sessions import usage
 
 EDGES = []
-
-
-@pytest.fixture
-def explain(tmp_path):
-    explainer = Explainer(tmp_path)
-    yield explainer
-    explainer.close()
 
 
 @pytest.fixture

@@ -26,13 +26,6 @@ from tests.kit.sessions import NOON, Session, line, now
 LARGE_SESSION = Path(__file__).parents[2] / "shared/cases/upstream/large-session/home"
 
 
-@pytest.fixture
-def explain(tmp_path):
-    explainer = Explainer(tmp_path)
-    yield explainer
-    explainer.close()
-
-
 def by_last_label(counters, name):
     return {labels[-1]: value for (metric, labels), value in counters.items() if metric == name}
 

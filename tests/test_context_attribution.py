@@ -11,7 +11,6 @@ from otel_pi.ingest import contexts
 from otel_pi.ingest.reread import files_of
 from otel_pi.ledger import sessions
 from tests.kit.explain import (
-    Explainer,
     compact,
     context_files,
     fail,
@@ -26,13 +25,6 @@ from tests.kit.explain import (
 from tests.kit.sessions import line, now, usage
 
 ATTRIBUTION = Path(__file__).parents[2] / "shared/cases/recorded/attribution"
-
-
-@pytest.fixture
-def explain(tmp_path):
-    explainer = Explainer(tmp_path)
-    yield explainer
-    explainer.close()
 
 
 def field(rows, kind, key):

@@ -11,13 +11,6 @@ from tests.kit.sessions import NOON, Session, line, usage
 JUNK = ['"7"', "-5", "1e999", "NaN", "1" + "0" * 5000, "1e300", "true", "[]", "{}", "null", "1.5"]
 
 
-@pytest.fixture
-def books(tmp_path):
-    books = Books(tmp_path)
-    yield books
-    books.close()
-
-
 def between_two_replies(books, damage):
     """Totals for a reply of 100 tokens, one of 20 whose line `damage` changes, and one of 3."""
     session = Session(books.root)

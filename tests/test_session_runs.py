@@ -7,15 +7,8 @@ import pytest
 from otel_pi.clock import MINUTE
 from otel_pi.reports.session_table import print_run_summary, print_session
 from otel_pi.reports.tables import console
-from tests.kit.explain import Explainer, compact, fail, record, step, text
+from tests.kit.explain import compact, fail, record, step, text
 from tests.kit.sessions import usage
-
-
-@pytest.fixture
-def explain(tmp_path):
-    explainer = Explainer(tmp_path)
-    yield explainer
-    explainer.close()
 
 
 def printed(show, *arguments, width=80):

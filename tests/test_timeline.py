@@ -2,17 +2,9 @@
 
 import pytest
 
-from tests.kit.books import Books
 from tests.kit.sessions import Session, now, usage
 
 FAILED = {"stopReason": "error", "usage": usage(0, 0), "content": [], "responseId": None}
-
-
-@pytest.fixture
-def books(tmp_path):
-    books = Books(tmp_path)
-    yield books
-    books.close()
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Turn one session's entries into facts, each with a key that all its copies share."""
 
 from collections.abc import Iterable
+from math import floor
 
 import msgspec
 from msgspec import Struct
@@ -69,7 +70,8 @@ def entry_time(entry: Entry) -> int | None:
     stamp = entry.timestamp
     if stamp is None or not 2000 <= stamp.year < 2100:
         return None
-    return round(stamp.timestamp() * 1000)
+    # Several times faster than `round`.
+    return floor(stamp.timestamp() * 1000.0 + 0.5)
 
 
 class Fold:

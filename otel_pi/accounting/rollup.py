@@ -1,6 +1,6 @@
 """Sum one session's facts by quarter hour, so that no report has to walk them."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -22,18 +22,24 @@ class Rollup(NamedTuple):
 
 
 def roll_up(facts: Iterable[Fact], card_for: CardLookup) -> Rollup:
-    sums: dict[Row, list[Any]] = {}
-    uses: list[Row] = []
-    failures: list[Row] = []
+    """This runs for every line, so it looks nothing up that the fact before it has."""
+    sums: dict[Row, list[Any]] = defaultdict(lambda: [0, 0, 0, 0, 0, 0, 0, 0.0])
+    uses: dict[int, dict[str, int]] = defaultdict(dict)
+    failures: dict[tuple[int, str], int] = defaultdict(int)
+    start = end = quarter = 0
+    last_key: Row = ()
     for fact in facts:
+        if not start <= fact.at < end:
+            quarter = fact.at // QUARTER
+            start, end, used = quarter * QUARTER, (quarter + 1) * QUARTER, uses[quarter]
         if type(fact) is Tool:
-            uses.append((fact.at // QUARTER, fact.name))
+            used[fact.name] = used.get(fact.name, 0) + 1
             if fact.failed:
-                failures.append(uses[-1])
+                failures[quarter, fact.name] += 1
         elif type(fact) is Call:
             pricing, cost = ("reported", fact.cost) if fact.cost else price(fact, card_for)
             key = (
-                fact.at // QUARTER,
+                quarter,
                 fact.provider,
                 fact.model,
                 fact.kind,
@@ -44,9 +50,8 @@ def roll_up(facts: Iterable[Fact], card_for: CardLookup) -> Rollup:
                 fact.source,
                 fact.derived,
             )
-            row = sums.get(key)
-            if row is None:
-                row = sums[key] = [0, 0, 0, 0, 0, 0, 0, 0.0]
+            if key != last_key:
+                last_key, row = key, sums[key]
             row[0] += 1
             row[2] += fact.input
             row[3] += fact.output
@@ -58,9 +63,12 @@ def roll_up(facts: Iterable[Fact], card_for: CardLookup) -> Rollup:
             if fact.reasoning:
                 row[6] += min(fact.reasoning, fact.output)
         elif type(fact) is Prompt:
-            uses.append((fact.at // QUARTER, PROMPTS))
-    failed = Counter(failures).get
+            used[PROMPTS] = used.get(PROMPTS, 0) + 1
     return Rollup(
         [(*key, *row) for key, row in sums.items()],
-        [(*key, count, failed(key, 0)) for key, count in Counter(uses).items()],
+        [
+            (quarter, tool, count, failures.get((quarter, tool), 0))
+            for quarter, counts in uses.items()
+            for tool, count in counts.items()
+        ],
     )

@@ -1,5 +1,6 @@
 """The `otel-pi` command. One module a command, each of which imports what it needs when it runs."""
 
+import io
 import sys
 from importlib import import_module
 from typing import Any
@@ -68,6 +69,9 @@ def otel_pi() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal without Unicode gets question marks, and still its figures.
+        sys.stdout.reconfigure(errors="replace")
     try:
         otel_pi(prog_name="otel-pi")
     except UserError as error:

@@ -1,6 +1,5 @@
 """What every reading command does first: open the ledger and catch up."""
 
-import gc
 import logging
 import os
 from collections.abc import Iterator, Sequence
@@ -10,6 +9,7 @@ from otel_pi import limits
 from otel_pi.cli.logs import progress, start_logging
 from otel_pi.errors import UserError
 from otel_pi.ingest.catch_up import Ingest
+from otel_pi.ingest.workers import spare_the_collector
 from otel_pi.ledger.backup import back_up_if_due
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.settle import settled_through
@@ -25,8 +25,7 @@ SMALL_BYTES = 4 * limits.MIB
 def caught_up(only_roots: Sequence[str] = ()) -> Iterator[Ingest]:
     """With roots given, the ledger is a temporary one, so they never enter the user's totals."""
     start_logging()
-    # What the imports made lives until exit, so the collector need not keep looking at it.
-    gc.freeze()
+    spare_the_collector()
     settings = load_settings()
     roots = [parse_root(text, "--root") for text in only_roots]
     for root in roots:

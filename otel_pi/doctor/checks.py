@@ -116,14 +116,9 @@ def otlp(_: Ingest) -> Iterator[Finding]:
     if not endpoints:
         yield Finding("otlp", "ok", "no endpoint is set, so nothing is pushed")
     for endpoint in endpoints:
-        from opentelemetry.sdk.metrics.export import MetricsData
+        from otel_pi.telemetry.exporters import probe
 
-        from otel_pi.telemetry.exporters import Exporter
-
-        # An empty request tries the address, TLS and credentials, and adds nothing to the store.
-        exporter = Exporter(endpoint._replace(timeout_seconds=PROBE_SECONDS))
-        reply = exporter.send([] if endpoint.signal == "traces" else MetricsData([]))
-        exporter.shutdown()
+        reply = probe(endpoint._replace(timeout_seconds=PROBE_SECONDS))
         about = f"{endpoint.signal} to {endpoint.shown} by {endpoint.protocol}"
         if reply.verdict == "accepted":
             yield Finding("otlp", "ok", f"{about}: accepted")

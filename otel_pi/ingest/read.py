@@ -90,7 +90,7 @@ def read_job(job: Job) -> Reader[Reading]:
             entries: Sequence[Entry] = [line.entry for line in lines]
         else:
             entries = decode_block(block.lines, position.offset, flaws)
-        if must_look_ahead and (found.size > JOB_BYTES or ChildUsage in map(type, entries)):
+        if must_look_ahead and (found.size > JOB_BYTES or ChildUsage in set(map(type, entries))):
             must_look_ahead = False
             if restated := (yield from _restated_usage(found.size)):
                 carried = _begin(job, (yield from next_block(Position(), found.size)), cursor, [])
@@ -188,10 +188,9 @@ def _restated_usage(size: int) -> Reader[dict[str, Spend]]:
 
 
 def _resolve_claims(facts: list[Fact]) -> None:
-    if Report in map(type, facts):
-        for fact in facts:
-            if isinstance(fact, Report):
-                fact.claim = _real(fact.claim)
+    for fact in facts:
+        if type(fact) is Report:
+            fact.claim = _real(fact.claim)
 
 
 def _real(mark: str) -> str:

@@ -79,13 +79,19 @@ def _batches(jobs: Sequence[Job]) -> Iterator[list[Job]]:
         yield batch
 
 
+def spare_the_collector() -> None:
+    """What imports made lives until exit, and reading makes many objects but hardly any cycle."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
 def _start_worker() -> None:
     import multiprocessing
     import signal
 
     # Ctrl-C reaches the whole process group; the parent decides what happens.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    gc.freeze()
+    spare_the_collector()
 
     def leave_with_parent() -> None:
         if parent := multiprocessing.parent_process():

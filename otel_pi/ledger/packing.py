@@ -52,20 +52,25 @@ def hour_of(fact: Fact) -> int:
 
 def make_parcel(facts: Sequence[Fact]) -> Parcel:
     hours: dict[int, set[int]] = defaultdict(set)
+    # Facts come in time order, so the hour seldom has to be looked up.
+    start = end = 0
     for fact in facts:
-        hours[(fact.at - fact.lead) // HOUR].add(fact.key)
+        if not start <= fact.at - fact.lead < end:
+            start = hour_of(fact) * HOUR
+            end, keys = start + HOUR, hours[start // HOUR]
+        keys.add(fact.key)
     if sum(map(len, hours.values())) < len(facts):
         first: dict[int, Fact] = {}
         facts = [fact for fact in facts if first.setdefault(fact.key, fact) is fact]
     unpriced: list[tuple[str, str]] = []
     rollup = roll_up(facts, lambda provider, model: unpriced.append((provider, model)))
-    times = [fact.at for fact in facts]
+    times = sorted([fact.at for fact in facts])
     return Parcel(
         pack_facts(facts),
         len(facts),
-        min(times),
-        max(times),
+        times[0],
+        times[-1],
         {hour: pack_keys(keys) for hour, keys in hours.items()},
         None if unpriced else rollup,
-        Report in map(type, facts),
+        Report in set(map(type, facts)),
     )

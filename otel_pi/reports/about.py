@@ -1,11 +1,12 @@
 """Which session a report is about."""
 
+from typing import Any
+
 from otel_pi import clock
 from otel_pi.ledger.sessions import Session
-from otel_pi.reports.usage import Json
 
 
-def about(session: Session) -> Json:
+def about(session: Session) -> dict[str, Any]:
     return {
         "id": session.id,
         "name": session.name,

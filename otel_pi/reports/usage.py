@@ -6,7 +6,6 @@ from typing import Any
 from otel_pi import clock
 from otel_pi.ledger import files, sessions
 from otel_pi.ledger.database import Ledger
-from otel_pi.ledger.sessions import Session
 from otel_pi.ledger.totals import (
     ALL_TIME,
     Activity,
@@ -16,6 +15,7 @@ from otel_pi.ledger.totals import (
     count_sessions,
     totals_by,
 )
+from otel_pi.reports.about import about
 from otel_pi.reports.family import Family
 from otel_pi.text import UNKNOWN
 
@@ -106,7 +106,7 @@ def _session_rows(
     rows = []
     for number, totals in roots.items():
         session = known.get(number) or sessions.get(ledger, number)
-        row = _identity(session) | figures(totals)
+        row = about(session) | figures(totals)
         row |= {
             "direct_usd": usd(totals.cost - totals.delegated),
             "inclusive_usd": usd(totals.cost),
@@ -117,20 +117,8 @@ def _session_rows(
 
 def _children(family: Family, root: int) -> list[Json]:
     return [
-        (_identity(child.session) if child.session else {"id": None})
+        (about(child.session) if child.session else {"id": None})
         | {"agent": child.agent, "model": child.model, "source": child.source, "depth": child.depth}
         | figures(child.totals)
         for child in family.below(root)
     ]
-
-
-def _identity(session: Session) -> Json:
-    return {
-        "id": session.id,
-        "name": session.name,
-        "agent": session.subagent or session.agent,
-        "project": session.project,
-        "model": session.model,
-        "started": clock.iso(session.started),
-        "last_activity": clock.iso(session.active_at),
-    }

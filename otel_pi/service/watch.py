@@ -42,6 +42,15 @@ class Watcher:
 
     async def run(self) -> None:
         logging.getLogger("watchfiles").setLevel(logging.WARNING)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._keep_watching)
+            try:
+                await anyio.sleep_forever()
+            finally:
+                # Cancelling alone would wait for the watching thread's timeout.
+                self._stop.set()
+
+    async def _keep_watching(self) -> None:
         while True:
             self._stop = anyio.Event()
             try:

@@ -39,7 +39,8 @@ def next_block(at: Position, end: int) -> Reader[Block | None]:
         return None
     data = yield at.offset, min(BLOCK_BYTES, end - at.offset)
     if not at.skipping and (cut := data.rfind(b"\n") + 1):
-        return Block(memoryview(data)[:cut], Position(at.offset + cut))
+        lines = data if cut == len(data) else memoryview(data)[:cut]
+        return Block(lines, Position(at.offset + cut))
 
     # Find the end of a long line first, so that one past the limit is never held in memory.
     stop, piece = at.offset, data

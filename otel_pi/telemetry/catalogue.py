@@ -299,6 +299,9 @@ LAG = gauge(
     "",
     "How long reading has been overdue or failing; 0 when it is up to date.",
 )
+CLOCK_JUMPS = gauge(
+    "pi.sidecar.clock_jumps", "{jump}", "", "Sleeps and changes of the clock since `serve` started."
+)
 SKIPPED_LINES = counter(
     "pi.sidecar.skipped_lines",
     "{line}",

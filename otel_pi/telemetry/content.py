@@ -50,7 +50,7 @@ class ContentReader:
                 if message.get("role") == "assistant":
                     blocks = values.tables(message.get("content"))
                     inputs, arguments = [], {str(b.get("id")): b.get("arguments") for b in blocks}
-                elif fold.facts:
+                elif message.get("role") in ("user", "toolResult"):
                     inputs.append(message)
             position = block.after
 

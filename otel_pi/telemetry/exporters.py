@@ -8,6 +8,7 @@ import logging
 from typing import Any, Literal, NamedTuple
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.sdk.metrics.export import MetricsData
 
 from otel_pi.errors import UserError
 from otel_pi.telemetry.endpoints import Endpoint
@@ -27,8 +28,19 @@ class Reply(NamedTuple):
 _NO_ANSWER = Reply("failed", "no answer")
 
 
+def probe(endpoint: Endpoint) -> Reply:
+    """An empty request tries the address, TLS and credentials, and stores nothing."""
+    # Splitting no points into batches would give no request.
+    exporter = Exporter(endpoint, most_points=None)
+    try:
+        return exporter.send([] if endpoint.signal == "traces" else MetricsData([]))
+    finally:
+        exporter.shutdown()
+
+
 class Exporter:
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, most_points: int | None = POINTS_PER_REQUEST) -> None:
+        self._most_points = most_points
         self.endpoint = endpoint
         self._reply = _NO_ANSWER
         # Their messages can quote URLs and headers, and so credentials.
@@ -63,7 +75,7 @@ class Exporter:
         }
         if self.endpoint.signal == "traces":
             return OTLPSpanExporter(**options)
-        return OTLPMetricExporter(**options, max_export_batch_size=POINTS_PER_REQUEST)
+        return OTLPMetricExporter(**options, max_export_batch_size=self._most_points)
 
     def _note_http(self, response: Any, **_: object) -> None:
         from google.protobuf.message import DecodeError
@@ -96,7 +108,7 @@ class Exporter:
         }
         base: Any = OTLPSpanExporter
         if self.endpoint.signal == "metrics":
-            base, options["max_export_batch_size"] = OTLPMetricExporter, POINTS_PER_REQUEST
+            base, options["max_export_batch_size"] = OTLPMetricExporter, self._most_points
         note = self._note_grpc
 
         # The exporter offers no hook for replies, so this wraps its stub. A test guards it.

@@ -37,7 +37,7 @@ def default_end(ledger: Ledger, now: int) -> int:
     with ledger.writing():
         end: int | None = ledger.get("backfill_until")
         if end is None:
-            end = ledger.get("counting_since") if ledger.get("collected") else now
+            end = ledger.get("collected", now)
             ledger.set("backfill_until", end)
         return end
 

@@ -21,7 +21,8 @@ class Holds:
         self._until: dict[SeriesKey, int] = {}
         self._unsaved: dict[SeriesKey, int] = {}
         self._counting_since = 0
-        self._collected = False
+        # When a collector first saw the counters, or 0.
+        self._collected = 0
         self._is_history = False
 
     def begin(self, ledger: Ledger, collector: Hashable, least_interval: int, now: int) -> None:
@@ -32,10 +33,10 @@ class Holds:
         if len(self._collectors) > MOST_COLLECTORS:
             del self._collectors[next(iter(self._collectors))]
         if (since := ledger.get("counting_since")) != self._counting_since:
-            self._counting_since, self._collected = since, bool(ledger.get("collected"))
+            self._counting_since, self._collected = since, ledger.get("collected", 0)
             self._until, self._unsaved = {}, {}
         # What the first collector finds is history, and is meant to be a series' first value.
-        self._is_history, self._collected = not self._collected, True
+        self._is_history, self._collected = not self._collected, self._collected or now
 
     def is_held(self, key: SeriesKey, stored: Series, now: int) -> bool:
         until = self._until.get(key, stored.held_until)
@@ -63,7 +64,7 @@ class Holds:
         with ledger.writing():
             if ledger.get("counting_since") == self._counting_since:
                 series.save_holds(ledger, unsaved)
-                ledger.set("collected", 1)
+                ledger.set("collected", self._collected)
         for key, until in unsaved.items():
             if self._unsaved.get(key) == until:
                 del self._unsaved[key]
