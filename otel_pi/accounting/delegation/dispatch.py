@@ -1,5 +1,6 @@
 """Offer each notice to the sources until one knows it."""
 
+import os
 from functools import cache
 from importlib import import_module
 
@@ -7,7 +8,7 @@ import msgspec
 
 from otel_pi import limits
 from otel_pi.accounting.calls import spend_of
-from otel_pi.accounting.delegation import sources, values
+from otel_pi.accounting.delegation import marks, sources, values
 from otel_pi.accounting.delegation.source import Marker, Notice, Parent, Source
 from otel_pi.accounting.facts import Fact, Report, identity
 from otel_pi.sessions.entries import ChildUsage, Custom, CustomMessage, SessionInfo, ToolResult
@@ -23,12 +24,20 @@ def all_sources() -> dict[str, Source]:
 
 
 class Delegator:
-    def __init__(self, parent: Parent) -> None:
-        self.parent = parent
+    def __init__(self, parent: Parent, origin: str = "", started: int = 0) -> None:
+        """`origin` is the mark of the session from which entries before `started` were copied."""
+        self.parent, self._origin, self._started = parent, origin, started
+
+    def _writer(self, at: int) -> Parent:
+        """The children of a copied result lie beside the original's file, not the fork's."""
+        if at >= self._started or not self._origin.startswith(marks.PATH):
+            return self.parent
+        folder = os.path.dirname(self.parent.path)
+        return self.parent._replace(path=os.path.join(folder, self._origin[len(marks.PATH) :]))
 
     def tool_result(self, key: int, at: int, lead: int, result: ToolResult) -> list[Fact]:
         name, details = result.tool_name, values.table(values.parse(result.details))
-        notice = Notice("tool", name, self.parent, key, at, lead, details, result.content)
+        notice = Notice("tool", name, self._writer(at), key, at, lead, details, result.content)
         notice.usage, notice.tool, notice.via = result.usage, name, key
         return self._read(notice)
 
@@ -41,7 +50,7 @@ class Delegator:
         details = values.parse(entry.data if isinstance(entry, Custom) else entry.details)
         key = identity(at - lead, entry.custom_type, msgspec.json.encode(details, order="sorted"))
         notice = Notice(
-            "data", entry.custom_type, self.parent, key, at, lead, values.table(details)
+            "data", entry.custom_type, self._writer(at), key, at, lead, values.table(details)
         )
         if isinstance(entry, CustomMessage):
             notice.form, notice.content = "message", entry.content
@@ -65,7 +74,7 @@ class Delegator:
         return Notice(
             "tool",
             values.name(result.get("toolName")),
-            self.parent,
+            outer.parent,
             identity(outer.key, "inner", index),
             outer.at,
             outer.lead,
