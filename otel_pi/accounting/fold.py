@@ -80,7 +80,8 @@ class Fold:
     def __init__(self, carried: Carried, path: str) -> None:
         self.carried = carried
         self.facts: list[Fact] = []
-        self.delegator = Delegator(Parent(carried.session_id, carried.cwd, path, carried.memory))
+        parent = Parent(carried.session_id, carried.cwd, path, carried.memory)
+        self.delegator = Delegator(parent, carried.parent, carried.started)
 
     def feed(self, batch: Iterable[Entry]) -> None:
         carried, add, restated = self.carried, self.facts.append, self.carried.restated

@@ -22,7 +22,7 @@ def demo(port: int) -> None:
     from otel_pi.cli.logs import progress, start_logging
     from otel_pi.demo import HOST
     from otel_pi.demo.stage import staged
-    from otel_pi.service.sidecar import run
+    from otel_pi.service.lifecycle import run
 
     start_logging(service=True)
     with staged() as sessions:

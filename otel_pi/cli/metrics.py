@@ -14,11 +14,12 @@ def metrics(only_roots: tuple[str, ...], as_json: bool) -> None:
       otel-pi metrics | grep pi_spend_usd
     """
     from otel_pi.cli.reading import caught_up
+    from otel_pi.guard.gauges import budget_gauges
     from otel_pi.telemetry.exposition import Exposition
     from otel_pi.telemetry.once import snapshot_once
 
     with caught_up(only_roots) as ingest:
-        text = Exposition().render(snapshot_once(ingest))
+        text = Exposition().render(snapshot_once(ingest, budget_gauges))
     if not as_json:
         click.echo(text, nl=False)
         return

@@ -2,7 +2,7 @@
 
 import click
 
-SCHEMA_VERSION = 1
+from otel_pi import SCHEMA_VERSION
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 root_option = click.option(

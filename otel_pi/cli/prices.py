@@ -18,7 +18,7 @@ def prices(model: str | None, refresh: bool, only_roots: tuple[str, ...], as_jso
     """
     from otel_pi import clock
     from otel_pi.cli.reading import caught_up
-    from otel_pi.pricing.explain import prices_report
+    from otel_pi.reports.prices import prices_report
 
     if refresh:
         from otel_pi.pricing.download import refresh_list
@@ -32,7 +32,7 @@ def prices(model: str | None, refresh: bool, only_roots: tuple[str, ...], as_jso
     if as_json:
         print_json(report)
         return
-    from otel_pi.pricing.explain_table import print_layers, print_models
+    from otel_pi.reports.prices_table import print_layers, print_models
     from otel_pi.reports.tables import console
 
     (print_layers if model else print_models)(console(), report)

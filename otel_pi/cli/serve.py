@@ -19,7 +19,7 @@ def serve(host: str | None, port: int | None, roots: tuple[str, ...]) -> None:
       OTEL_EXPORTER_OTLP_ENDPOINT=http://localhost:4318 otel-pi serve
     """
     from otel_pi.cli.logs import progress, start_logging
-    from otel_pi.service.sidecar import run
+    from otel_pi.service.lifecycle import run
 
     start_logging(service=True)
     run({"host": host, "port": port, "roots": list(roots) or None}, progress)

@@ -8,9 +8,8 @@ from datetime import datetime
 
 from rich.console import Console
 
-from otel_pi import clock
+from otel_pi import SCHEMA_VERSION, clock
 from otel_pi.accounting.facts import Prompt
-from otel_pi.cli.options import SCHEMA_VERSION
 from otel_pi.errors import UserError
 from otel_pi.guard import changes
 from otel_pi.guard.budget import Json, report_on
@@ -20,10 +19,10 @@ from otel_pi.guard.preview import preview_report
 from otel_pi.ledger import segments, sessions
 from otel_pi.ledger.sessions import Session
 from otel_pi.ledger.totals import Period, Totals, totals_by
-from otel_pi.pricing.explain import prices_report
-from otel_pi.pricing.explain_table import print_layers, print_models
 from otel_pi.reports.context import context_report
 from otel_pi.reports.context_table import print_context
+from otel_pi.reports.prices import prices_report
+from otel_pi.reports.prices_table import print_layers, print_models
 from otel_pi.reports.session import session_report
 from otel_pi.reports.session_table import print_run_summary, print_session
 from otel_pi.reports.tables import cell, console, table

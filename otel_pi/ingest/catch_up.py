@@ -10,7 +10,7 @@ from otel_pi.accounting.facts import identity
 from otel_pi.ingest import discover
 from otel_pi.ingest.read import Job, Reading, decode_cursor
 from otel_pi.ingest.workers import read_all, weight
-from otel_pi.ledger import files, rates, sessions
+from otel_pi.ledger import files, rates, reports, sessions
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.packing import make_parcel
 from otel_pi.ledger.reports import Lead
@@ -111,7 +111,7 @@ class Ingest:
 
     def _add_hint(self, scan: Scan, path: str) -> None:
         if known := self.files.get(path):
-            scan.add(path, known.agent)
+            scan.add(path, known.agent, is_real=True)
         elif path.endswith(SUFFIX) or os.path.isdir(path):
             for root in self.roots:
                 if (path + os.sep).startswith(os.path.join(root.path, "")):
@@ -150,7 +150,7 @@ class Ingest:
             return Job(path, found, None, self.settings.exclude, found.size)
         # Another process may have read further since the scan, which would look like truncation.
         del scan.files[path]
-        scan.add(path, found.agent, depth=0)
+        scan.add(path, found.agent, depth=0, is_real=True)
         if path not in scan.files:
             return None
         found = scan.files[path]
@@ -201,12 +201,13 @@ class Ingest:
             if self._stamps.get(real) == found.stamp:
                 continue
             try:
-                facts = side_reports(lead.report, real, read_small(real))
+                data = read_small(real)
             except OSError as error:
                 scan.unreadable[real] = error.strerror or str(error)
                 continue
             with self.ledger.writing():
-                if facts:
+                claim = reports.get(self.ledger, lead.key)
+                if facts := claim and side_reports(claim, real, data):
                     parcel = make_parcel(facts)
                     store(self.ledger, lead.session, parcel, found.modified, self._card_for)
                 files.save(self.ledger, real, None, found.stamp, None)

@@ -43,7 +43,9 @@ def widen(
     side_files = []
     places = Places(os.path.expanduser("~"), list(_temp_folders(settings)))
     for lead in leads:
-        source, follow = all_sources()[lead.report.source], lead.report.follow
+        if (follow := lead.follow) in scan.files:
+            continue
+        source = all_sources()[lead.source]
         if source.locate is None:
             if os.path.isabs(follow):
                 scan.add(follow, lead.agent, depth=1)

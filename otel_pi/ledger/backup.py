@@ -10,6 +10,9 @@ from otel_pi.ledger.database import Ledger, LedgerError, backup_path
 log = logging.getLogger(__name__)
 
 INTERVAL_SECONDS = 6 * 3600
+RETRY_SECONDS = 600
+
+_failed_at: dict[str, float] = {}
 
 
 def age_seconds(ledger: Ledger) -> float | None:
@@ -24,11 +27,13 @@ def back_up_if_due(ledger: Ledger) -> None:
     with ledger.reading():
         has_history = ledger.one("SELECT 1 FROM sessions")
     age = age_seconds(ledger)
-    if has_history and (age is None or age > INTERVAL_SECONDS):
+    may_retry = time.monotonic() - _failed_at.get(ledger.path, -RETRY_SECONDS) >= RETRY_SECONDS
+    if has_history and may_retry and (age is None or age > INTERVAL_SECONDS):
         try:
             back_up(ledger)
         except LedgerError as error:
             log.warning("no backup was made: %s", error)
+            _failed_at[ledger.path] = time.monotonic()
 
 
 def back_up(ledger: Ledger) -> None:

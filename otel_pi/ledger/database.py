@@ -32,7 +32,11 @@ _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 
 
 class LedgerError(UserError):
-    """The ledger cannot be used at present. Nothing in it was changed."""
+    """The ledger cannot be used. Nothing in it was changed."""
+
+
+class LedgerUnavailableError(LedgerError):
+    """The cause may pass by itself."""
 
 
 def backup_path(ledger_path: str) -> str:
@@ -66,7 +70,7 @@ class Ledger:
             raise LedgerError(f"cannot make the ledger {path}: {error.strerror}") from None
         # SQLite would open it all the same, and leave read-only side files that outlast the fault.
         if not os.access(path, os.W_OK):
-            raise LedgerError(f"the ledger {path} {_CAUSES['SQLITE_READONLY']}")
+            raise LedgerUnavailableError(f"the ledger {path} {_CAUSES['SQLITE_READONLY']}")
         if os.path.exists(backup_path(path)) and os.path.getsize(path) == 0:
             raise self.damaged("it is empty")
         with self._explained():
@@ -191,7 +195,7 @@ class Ledger:
             if code in _DAMAGE:
                 raise self.damaged(str(error)) from None
             if code in _CAUSES:
-                raise LedgerError(f"the ledger {self.path} {_CAUSES[code]}") from None
+                raise LedgerUnavailableError(f"the ledger {self.path} {_CAUSES[code]}") from None
             raise
 
     def damaged(self, detail: str) -> LedgerError:

@@ -37,11 +37,11 @@ def save(ledger: Ledger, path: str, session: int | None, stamp: int, cursor: byt
 
 def note_flaws(ledger: Ledger, path: str, flaws: Iterable[Flaw]) -> list[Flaw]:
     """Count skipped lines, and return those that were not counted before."""
-    insert = "INSERT OR IGNORE INTO skips SELECT number, ?, ? FROM files WHERE path = ?"
+    insert = "INSERT OR IGNORE INTO skips SELECT ?, number, ? FROM files WHERE path = ?"
     return [
         flaw
         for flaw in flaws
-        if ledger.execute(insert, (flaw.offset, flaw.reason, os.fsencode(path))).rowcount
+        if ledger.execute(insert, (flaw.reason, flaw.offset, os.fsencode(path))).rowcount
     ]
 
 

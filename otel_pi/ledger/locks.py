@@ -14,6 +14,7 @@ def sole(command: str, ledger_path: str) -> Iterator[None]:
     """The system drops the lock when its holder dies, so none is ever stale."""
     lock = FileLock(os.path.join(os.path.dirname(ledger_path), f"{command}.lock"), mode=0o600)
     try:
+        os.makedirs(os.path.dirname(ledger_path), mode=0o700, exist_ok=True)
         lock.acquire(blocking=False)
     except Timeout:
         raise UserError(

@@ -21,7 +21,9 @@ class Lead(NamedTuple):
 
     session: int
     agent: str
-    report: Report
+    source: str
+    follow: str
+    key: int
 
 
 def _insert(ledger: Ledger, session: int, facts: Iterable[Fact]) -> None:
@@ -57,11 +59,17 @@ def leads(ledger: Ledger, since: int) -> list[Lead]:
     """The first report that named each thing, if any named it from `since` on."""
     # With min(), SQLite takes the other columns from the row that has the minimum.
     rows = ledger.execute(
-        "SELECT session, agent, report, min(at) FROM reports JOIN sessions ON number = session"
+        "SELECT session, agent, reports.source, follow, key, min(at)"
+        " FROM reports JOIN sessions ON number = session"
         " WHERE follow != '' AND at >= ? GROUP BY reports.source, follow",
         (since,),
     )
-    return [Lead(session, agent, _decode_report(report)) for session, agent, report, _ in rows]
+    return [Lead._make(row[:-1]) for row in rows]
+
+
+def get(ledger: Ledger, key: int) -> Report | None:
+    packed = ledger.one("SELECT report FROM reports WHERE key = ?", key)
+    return _decode_report(packed) if packed else None
 
 
 def groups_of(ledger: Ledger, owner: int) -> dict[str, list[Report]]:

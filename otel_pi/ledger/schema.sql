@@ -16,9 +16,9 @@ CREATE INDEX files_by_session ON files (session);
 CREATE TABLE adopted (path BLOB PRIMARY KEY, agent TEXT NOT NULL) WITHOUT ROWID;
 
 CREATE TABLE skips (
+    reason TEXT NOT NULL,
     file INTEGER NOT NULL,
     offset INTEGER NOT NULL,
-    reason TEXT NOT NULL,
     PRIMARY KEY (reason, file, offset)
 ) WITHOUT ROWID;
 
@@ -39,7 +39,7 @@ CREATE TABLE sessions (
     marker BLOB,
     -- Its place in the tree, by today's knowledge.
     parent INTEGER,
-    root INTEGER,
+    root INTEGER NOT NULL,
     source TEXT NOT NULL DEFAULT '',
     subagent TEXT NOT NULL DEFAULT '',
     member_of TEXT NOT NULL DEFAULT '',

@@ -63,7 +63,9 @@ def describe(ledger: Ledger, new: Description) -> int:
         row = new.id, new.cwd, new.agent, new.project, new.started, new.active_at or new.started
         inserted = ledger.execute(
             "INSERT INTO sessions (id, cwd, agent, project, started, active_at, name, provider,"
-            " model, named_parent, marker) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            " model, named_parent, marker, root) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
+            # Its own root, until a relink says otherwise.
+            " (SELECT coalesce(max(number), 0) + 1 FROM sessions))",
             (*row, new.name, new.provider, new.model, new.named_parent, marker),
         )
         return inserted.lastrowid or 0

@@ -72,7 +72,7 @@ DIMENSIONS = {
     "agent": "agent",
     "project": "project",
     "session": "session",
-    "root": "coalesce(root, session)",
+    "root": "root",
     "provider": "r.provider",
     "model": "r.model",
     "kind": "kind",

@@ -9,6 +9,7 @@ READING = "reading"
 # A pass is due every second, and is not late until it has had as long again.
 ON_TIME_SECONDS = 2.0
 JUMP_SECONDS = 30.0
+LISTED_PATHS = 10
 
 
 class Health:
@@ -17,7 +18,12 @@ class Health:
         self.clock_jumps = 0
         self._clock_offset = time.time() - time.monotonic()
         self.problems: dict[str, str] = {}
+        self.unreadable: dict[str, str] = {}
         self._read_at = time.monotonic()
+
+    def describe(self) -> list[str]:
+        paths = list(self.unreadable.items())[:LISTED_PATHS]
+        return [*self.problems.values(), *(f"cannot read {path}: {why}" for path, why in paths)]
 
     @property
     def lag_seconds(self) -> float:

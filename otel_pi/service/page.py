@@ -40,24 +40,24 @@ _environment.filters |= {
 }
 
 
-def render_page(
-    ledger: Ledger | None, settings: Settings, problems: Sequence[str], files: int
-) -> bytes:
-    """Without a ledger, the page says that history is still being read."""
-    now, figures = clock.now(), {}
-    if ledger:
-        figures = overview(ledger, settings, now)._asdict() | {
-            "budget": budget_report(ledger, settings, now),
-            "host": host_label(ledger, settings),
-        }
-    page = _environment.get_template("page.html").render(
-        figures,
-        ready=bool(ledger),
+def render_page(ledger: Ledger, settings: Settings, problems: Sequence[str], files: int) -> bytes:
+    now = clock.now()
+    return _render(
+        **overview(ledger, settings, now)._asdict(),
+        budget=budget_report(ledger, settings, now),
+        host=host_label(ledger, settings),
+        now=now,
+        today=clock.local(now),
+        ready=True,
         is_demo=settings.host_label == demo.HOST,
         problems=problems,
         files=files,
-        now=now,
-        today=clock.local(now),
-        version=__version__,
     )
-    return page.encode()
+
+
+def render_waiting_page(problems: Sequence[str]) -> bytes:
+    return _render(ready=False, is_demo=False, problems=problems, files=0)
+
+
+def _render(**values: object) -> bytes:
+    return _environment.get_template("page.html").render(values, version=__version__).encode()

@@ -1,26 +1,21 @@
-"""Wire the sidecar together, run it, and stop it cleanly."""
+"""The sidecar's parts, wired to one ledger. Each has a connection of its own."""
 
-import logging
-import signal
-import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import anyio
-from anyio.abc import SocketAttribute
+from anyio.abc import TaskGroup
 
-from otel_pi import __version__
 from otel_pi.errors import UserError
-from otel_pi.ingest.catch_up import Ingest, Progress
+from otel_pi.guard.gauges import budget_gauges
+from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ledger.database import Ledger
-from otel_pi.ledger.locks import sole
+from otel_pi.ledger.sessions import Session
 from otel_pi.service.health import Health
-from otel_pi.service.http import HttpServer, listen
 from otel_pi.service.price_list import keep_fresh
-from otel_pi.service.routes import Routes
-from otel_pi.service.settings_watch import WatchfulTail
-from otel_pi.settings import Settings, load_settings, state_folder
+from otel_pi.service.routes import Views
+from otel_pi.service.tail import Tail
+from otel_pi.settings import Settings, load_settings
 from otel_pi.telemetry import catalogue as metrics
 from otel_pi.telemetry.endpoints import endpoint_for
 from otel_pi.telemetry.gauges import Sample
@@ -31,66 +26,44 @@ from otel_pi.telemetry.span_feed import backlog
 if TYPE_CHECKING:
     from otel_pi.service.push import Pusher
 
-log = logging.getLogger(__name__)
-
 LAST_PUSH_SECONDS = 2.0
 # Short, so that a locked ledger shows as a problem while the sidecar goes on trying.
-LOCK_WAIT_SECONDS = 5.0
-
-ProgressDisplay = Callable[[str], AbstractContextManager[Progress]]
-
-
-def run(flags: Mapping[str, object], progress: ProgressDisplay) -> None:
-    settings = load_settings(flags)
-    with Ledger.in_folder(state_folder()) as ledger, sole("serve", ledger.path):
-        with suppress(KeyboardInterrupt):
-            anyio.run(lambda: Sidecar(ledger.path, settings, flags).run(progress))
-        ledger.checkpoint()
-    log.info("stopped")
+LOCK_WAIT_SECONDS = 2.0
+CONFIG = "the config file"
 
 
 class Sidecar:
-    """Each task has its own connection to the ledger."""
-
-    def __init__(self, ledger_path: str, settings: Settings, flags: Mapping[str, object]) -> None:
+    def __init__(
+        self, ledger_path: str, settings: Settings, flags: Mapping[str, object], health: Health
+    ) -> None:
         self._flags = flags
-        self._health = Health()
+        self._health = health
         self._ingest = Ingest(Ledger(ledger_path, LOCK_WAIT_SECONDS), settings)
-        self._scraped = Ledger(ledger_path)
-        self._snapshots = Snapshots(self._scraped, settings, self._window, self._own_gauges)
-        self._tail = WatchfulTail(
-            self._ingest, self._snapshots, self._health, self._current_settings
-        )
+        snapshots = Snapshots(Ledger(ledger_path), settings, self._window, self._own_gauges)
+        self.tail = Tail(self._ingest, snapshots, health, self._current_settings)
+        self.views = Views(snapshots, self._page)
         self._endpoints = [e for e in (endpoint_for("traces"), endpoint_for("metrics")) if e]
         self._pushers: list[Pusher] = []
         for endpoint in self._endpoints:
             from otel_pi.service import push
 
             ledger = Ledger(ledger_path)
-            self._pushers.append(
-                push.Pusher(endpoint, ledger, self._snapshots, self._window, self._health)
-            )
+            self._pushers.append(push.Pusher(endpoint, ledger, snapshots, self._window, health))
 
-    async def run(self, progress: ProgressDisplay) -> None:
-        settings = self._ingest.settings
-        listener = await listen(settings.host, settings.port)
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        port = listener.extra(SocketAttribute.local_port)
-        async with anyio.create_task_group() as tasks:
-            await tasks.start(_cancel_on_signal, tasks.cancel_scope)
-            log.info("otel-pi %s is listening on http://%s:%d", __version__, host, port)
-            tasks.start_soon(HttpServer(listener, Routes(self._snapshots, self._health)).serve)
-            tasks.start_soon(self._tail.watcher.run)
-            with progress("Reading sessions") as show:
-                await self._tail.until_ready(show)
-            tasks.start_soon(keep_fresh, lambda: self._ingest.settings)
-            for pusher in self._pushers:
-                tasks.start_soon(pusher.run, self._tail)
-            await self._tail.run()
+    def start_when_ready(self, tasks: TaskGroup) -> None:
+        tasks.start_soon(self.tail.run)
+        tasks.start_soon(keep_fresh, lambda: self._ingest.settings)
+        for pusher in self._pushers:
+            tasks.start_soon(pusher.run, self.tail)
+
+    async def finish(self) -> None:
         with anyio.move_on_after(LAST_PUSH_SECONDS):
             async with anyio.create_task_group() as tasks:
                 for pusher in self._pushers if self._health.ready else ():
                     tasks.start_soon(pusher.finish)
+        # Closing would do this, but a thread that was left behind may still use its connection.
+        with Ledger(self._ingest.ledger.path, LOCK_WAIT_SECONDS) as ledger:
+            ledger.checkpoint()
 
     def _window(self, provider: str, model: str) -> int | None:
         return self._ingest.prices.window(provider, model)
@@ -100,26 +73,23 @@ class Sidecar:
         try:
             settings = load_settings(self._flags)
         except UserError as error:
-            self._health.problem("the config file", str(error))
+            self._health.problem(CONFIG, str(error))
             return self._ingest.settings
-        self._health.solved("the config file")
+        self._health.solved(CONFIG)
         return settings
 
-    def _own_gauges(self) -> Iterator[Sample]:
+    def _own_gauges(
+        self, ledger: Ledger, settings: Settings, active: list[Session], now: int
+    ) -> Iterator[Sample]:
+        yield from budget_gauges(ledger, settings, active, now)
         yield from file_gauges(self._ingest)
         yield metrics.LAG, (), self._health.lag_seconds
+        yield metrics.CLOCK_JUMPS, (), self._health.clock_jumps
         pushes_spans = any(endpoint.signal == "traces" for endpoint in self._endpoints)
-        yield metrics.EXPORT_BACKLOG, (), backlog(self._scraped) if pushes_spans else 0
+        yield metrics.EXPORT_BACKLOG, (), backlog(ledger) if pushes_spans else 0
 
+    def _page(self, problems: list[str]) -> bytes:
+        from otel_pi.service.page import render_page
 
-async def _cancel_on_signal(
-    scope: anyio.CancelScope, task_status: anyio.abc.TaskStatus[None]
-) -> None:
-    if sys.platform == "win32":
-        # There are no signal receivers there; Ctrl-C arrives as KeyboardInterrupt.
-        task_status.started()
-        return
-    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-        task_status.started()
-        await anext(signals)
-        scope.cancel()
+        with Ledger(self._ingest.ledger.path) as ledger:
+            return render_page(ledger, self._ingest.settings, problems, len(self._ingest.files))

@@ -13,10 +13,13 @@ from otel_pi.errors import UserError
 from otel_pi.ingest.catch_up import Ingest, Progress
 from otel_pi.ingest.read import Job, Reading, read_job
 from otel_pi.ingest.workers import failed, weight
+from otel_pi.ledger.backup import back_up_if_due
+from otel_pi.pricing.book import download_path
+from otel_pi.replace import stamp_of
 from otel_pi.service.health import READING, Health
 from otel_pi.service.watch import Watcher
 from otel_pi.sessions.blocks import open_regular
-from otel_pi.settings import Settings
+from otel_pi.settings import Settings, config_path
 from otel_pi.telemetry.meter import Meter
 from otel_pi.telemetry.snapshot import Snapshots
 from otel_pi.text import counted
@@ -72,6 +75,7 @@ class Tail:
         self._health = health
         self._current_settings = current_settings
         self._recent: set[str] = set()
+        self._stamps: object = None
         self._rescan_at = self._tick_at = 0.0
 
     async def until_ready(self, progress: Progress) -> None:
@@ -95,6 +99,9 @@ class Tail:
         if now >= self._tick_at:
             self._tick_at = now + TICK_SECONDS
             hints |= self._recent
+            # A new setting or price list must not wait for a rescan, which can be a minute away.
+            if (stamps := (stamp_of(config_path()), stamp_of(download_path()))) != self._stamps:
+                self._stamps, self._rescan_at = stamps, now
         try:
             if now >= self._rescan_at:
                 await self._rescan(progress)
@@ -107,6 +114,7 @@ class Tail:
             self._health.problem(READING, str(error) or type(error).__name__)
             self._rescan_at = self._tick_at = time.monotonic() + TICK_SECONDS
         else:
+            self._health.unreadable = dict(self._ingest.unreadable)
             self._health.have_read()
         self.passed.set()
         self.passed = Event()
@@ -119,6 +127,8 @@ class Tail:
             self._snapshots.settings = settings
         scan_seconds = await self._catch_up(None, progress)
         self.watcher.watch(ingest.roots)
+        if self._health.ready:
+            await in_thread(back_up_if_due, ingest.ledger)
         since = clock.now() - RECENT
         recent = [(f.modified, path) for path, f in ingest.files.items() if f.modified >= since]
         self._recent = {path for _, path in sorted(recent)[-MOST_RECENT_FILES:]}

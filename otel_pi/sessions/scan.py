@@ -26,11 +26,13 @@ class Scan:
         self.unreadable: dict[str, str] = {}
         self._entered: set[str] = set()
 
-    def add(self, path: str, agent: str, depth: int = limits.FOLDER_DEPTH) -> None:
+    def add(
+        self, path: str, agent: str, depth: int = limits.FOLDER_DEPTH, *, is_real: bool = False
+    ) -> None:
         """Add a file, or the session files in a folder down to `depth` levels."""
         try:
-            path = os.path.realpath(path)
             status = os.stat(path)
+            path = path if is_real else os.path.realpath(path)
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return
         except OSError as error:

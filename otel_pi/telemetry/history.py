@@ -37,7 +37,9 @@ def default_end(ledger: Ledger, now: int) -> int:
     with ledger.writing():
         end: int | None = ledger.get("backfill_until")
         if end is None:
-            end = ledger.get("collected", now)
+            collected = ledger.get("collected")
+            # A scraper stamps its samples a little before they are made.
+            end = max(collected - clock.MINUTE, ledger.get("counting_since")) if collected else now
             ledger.set("backfill_until", end)
         return end
 

@@ -18,13 +18,15 @@ from otel_pi.sessions.decode import REASONS
 from otel_pi.settings import Settings
 from otel_pi.telemetry import catalogue as metrics
 from otel_pi.telemetry import gauges
-from otel_pi.telemetry.budget_gauges import budget_gauges
 from otel_pi.telemetry.catalogue import Metric
 from otel_pi.telemetry.context_gauges import Contexts, as_attributed, context_gauges
 from otel_pi.telemetry.gauges import Sample
 from otel_pi.telemetry.holds import Holds
 from otel_pi.telemetry.labels import Slots
 from otel_pi.text import printable
+
+# From the ledger, settings, active sessions and time, to the gauges that other parts add.
+MoreGauges = Callable[[Ledger, Settings, list[Session], int], Iterable[Sample]]
 
 
 class NotReadyError(Exception):
@@ -57,13 +59,13 @@ class Snapshots:
         ledger: Ledger,
         settings: Settings,
         window_of: WindowLookup,
-        health: Callable[[], Iterable[Sample]],
+        more_gauges: MoreGauges,
     ) -> None:
         self.settings = settings
         self.contexts = Contexts()
         self._ledger = ledger
         self._window_of = window_of
-        self._health = health
+        self._more_gauges = more_gauges
         self._holds = Holds()
         self._lock = threading.Lock()
         # The month's start, and the label sets of `pi_spend_usd` that have been served in it.
@@ -115,11 +117,10 @@ class Snapshots:
         yield from gauges.spend_gauges({labels: {} for labels in served} | spend, now)
         active = gauges.active_sessions(ledger, settings, now)
         yield from self._session_gauges(active, slots)
-        yield from budget_gauges(ledger, settings, active, now)
         yield metrics.BUILD_INFO, (__version__,), 1
         skipped = dict.fromkeys(REASONS, 0) | files.skipped_lines(ledger)
         yield from ((metrics.SKIPPED_LINES, (reason,), count) for reason, count in skipped.items())
-        yield from self._health()
+        yield from self._more_gauges(ledger, settings, active, now)
 
     def _session_gauges(self, active: list[Session], slots: Slots) -> Iterator[Sample]:
         contexts = self.contexts.latest

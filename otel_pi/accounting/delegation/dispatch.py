@@ -48,7 +48,9 @@ class Delegator:
             notice.usage = entry.child_usage
             return self._read(notice)
         details = values.parse(entry.data if isinstance(entry, Custom) else entry.details)
-        key = identity(at - lead, entry.custom_type, msgspec.json.encode(details, order="sorted"))
+        content = values.parse(entry.content) if isinstance(entry, CustomMessage) else None
+        said = msgspec.json.encode((details, content), order="sorted")
+        key = identity(at - lead, entry.custom_type, said)
         notice = Notice(
             "data", entry.custom_type, self._writer(at), key, at, lead, values.table(details)
         )

@@ -73,11 +73,10 @@ class _Forest(Generic[T]):
 
 def build_tree(nodes: Sequence[Node], claims: Iterable[Claim]) -> Tree:
     oldest_first = sorted(nodes, key=lambda node: (node.started, node.id, node.cwd))
-    own_marks = {node.number: _marks_of(node) for node in nodes}
-    by_mark: dict[str, list[Node]] = defaultdict(list)
-    for node in oldest_first:
-        for mark in own_marks[node.number]:
-            by_mark[mark].append(node)
+    claims = sorted(claims)
+    by_mark = _index(
+        oldest_first, [claim.mark for claim in claims] + [n.named_parent for n in nodes]
+    )
     by_path = {path: node.number for node in oldest_first for path in node.paths}
     enclosing = cache(partial(_enclosing, by_path=by_path))
 
@@ -85,7 +84,7 @@ def build_tree(nodes: Sequence[Node], claims: Iterable[Claim]) -> Tree:
     merged: _Forest[str] = _Forest()
     first_claim: dict[int, Claim] = {}
     earliest: dict[str, Claim] = {}
-    for claim in sorted(claims):
+    for claim in claims:
         earliest.setdefault(claim.group, claim)
         for child in by_mark.get(claim.mark, ()):
             if child.number != claim.session:
@@ -105,10 +104,14 @@ def build_tree(nodes: Sequence[Node], claims: Iterable[Claim]) -> Tree:
     links = {}
     for node in reversed(oldest_first):
         claimed, marker = first_claim.get(node.number), node.marker
+        around = next(filter(None, map(enclosing, map(_folder, node.paths))), None)
+        if not (claimed or marker or around or node.named_parent):
+            links[node.number] = Link(None, node.number, "", "")
+            continue
         group, claimant = owners[claimed.group] if claimed else ("", None)
         above = (marker.parent_id, *marker.ancestor_ids) if marker else ()
         candidates = (
-            next(filter(None, map(enclosing, map(_folder, node.paths))), None),
+            around,
             claimant,
             *(named(marks.of_id(session_id), node) for session_id in above if session_id),
             named(node.named_parent, node),
@@ -120,17 +123,32 @@ def build_tree(nodes: Sequence[Node], claims: Iterable[Claim]) -> Tree:
             subagent = claimed.subagent or subagent
             link = Link(parent, 0, claimed.source, subagent, group, claimant, claimed.via)
         links[node.number] = link
-    return Tree({n: link._replace(root=family.top(n)) for n, link in links.items()}, owners)
+    for number, link in links.items():
+        if not link.root:
+            links[number] = Link(link.parent, family.top(number), *link[2:])
+    return Tree(links, owners)
 
 
-def _marks_of(node: Node) -> set[str]:
-    found = {marks.of_id(node.id)}
-    for path in node.paths:
-        found.add(marks.of_path(path))
-        found.add(marks.of_folder(_folder(path)))
-    if node.marker:
-        found.add(node.marker.mark)
-    return found - {""}
+def _index(nodes: Iterable[Node], sought: Iterable[str]) -> dict[str, list[Node]]:
+    """The nodes that have each mark. A path's is made only if its last part is sought."""
+    last_parts = {
+        mark[mark.rfind("/") + 1 :].removeprefix(marks.PATH).removeprefix(marks.FOLDER)
+        for mark in sought
+    }
+    by_mark: dict[str, list[Node]] = defaultdict(list)
+    for node in nodes:
+        found = {marks.of_id(node.id)}
+        for path in node.paths:
+            folder, _, name = path.replace("\\", "/").rpartition("/")
+            if name in last_parts:
+                found.add(marks.of_path(path))
+            if folder.rpartition("/")[2] in last_parts:
+                found.add(marks.of_folder(folder))
+        if node.marker:
+            found.add(node.marker.mark)
+        for mark in found - {""}:
+            by_mark[mark].append(node)
+    return by_mark
 
 
 def _folder(path: str) -> str:

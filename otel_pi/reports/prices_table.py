@@ -2,7 +2,7 @@
 
 from rich.console import Console
 
-from otel_pi.pricing.explain import Json
+from otel_pi.reports.prices import Json
 from otel_pi.reports.tables import cell, table
 from otel_pi.text import UNKNOWN, compact, counted, dollars, printable
 

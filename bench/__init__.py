@@ -1,0 +1,1 @@
+"""Time whole otel-pi processes beside their peers. `make bench` runs it."""

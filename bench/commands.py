@@ -1,0 +1,124 @@
+"""Each command on a ledger that is up to date, the guard's verdicts, and `backfill`."""
+
+import json
+import shutil
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from statistics import median
+
+from bench.inputs import History
+from bench.processes import percentile, timed
+from bench.service import Result
+from tests.kit.home import COMMAND, eventually, free_port
+from tests.kit.pi import PROGRAMS
+from tests.kit.sessions import Session, now
+
+VERDICTS = 400
+
+
+def each(history: History) -> Iterator[Result]:
+    history.clear()
+    for _ in range(2):
+        timed([COMMAND, "metrics"], history.env)
+    largest = max(history.sessions.rglob("*.jsonl"), key=lambda path: path.stat().st_size)
+    goals = {
+        "--help": "100 ms",
+        "report": "",
+        "report --by session": "",
+        "report --tree": "",
+        "session LARGEST": "1 s",
+        "context LARGEST": "1 s",
+        "budget": "",
+        "prices": "",
+        "metrics": "",
+        "doctor": "",
+    }
+    for words, goal in goals.items():
+        command = [COMMAND, *(largest if word == "LARGEST" else word for word in words.split())]
+        seconds = median(timed(command, history.env | {"OTEL_PI_PORT": "0"})[0] for _ in range(5))
+        yield (
+            f"`{words}`".replace(" LARGEST`", "` of the largest file"),
+            f"{seconds * 1000:.0f} ms",
+            goal,
+        )
+
+
+def verdicts(history: History) -> Iterator[Result]:
+    """Before each, the asking session and one other have grown. Every tenth, the other is new."""
+    folder, delays = history.sessions / "--live--", []
+    own = Session(folder, at=now())
+    question = {"op": "verdict", "session": {"file": str(own.path)}, "promptTokens": 50_000}
+    question["model"] = {"provider": "acme", "id": "large", "cost": {"input": 3, "output": 15}}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    try:
+        with subprocess.Popen([COMMAND, "guard"], env=history.env, **pipes) as guard:
+            for number in range(VERDICTS):
+                if number % 10 == 0:
+                    other = Session(folder, at=now())
+                for session in (own, other):
+                    session.at = now() - 600
+                    session.run(100, 0.001)
+                began = time.perf_counter()
+                guard.stdin.write(json.dumps(question | {"id": number}).encode() + b"\n")
+                guard.stdin.flush()
+                answer = json.loads(guard.stdout.readline())
+                delays.append(time.perf_counter() - began)
+                assert abs(answer["spend_usd"]["session"] - 0.001 * (number + 1)) < 1e-9, answer
+                time.sleep(0.02)
+    finally:
+        shutil.rmtree(folder)
+        history.clear()
+    figures = (
+        f"{median(delays) * 1000:.0f} ms median, {percentile(delays, 0.95) * 1000:.0f} ms at p95"
+    )
+    yield "A guard verdict", figures, "25 ms at p95"
+
+
+class _Sink(BaseHTTPRequestHandler):
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(200)
+        self.end_headers()
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def backfill(history: History) -> Iterator[Result]:
+    """Into a Collector on the same machine, which passes the spans on to a sink."""
+    history.clear()
+    timed([COMMAND, "report"], history.env)
+    sink, port = ThreadingHTTPServer(("127.0.0.1", 0), _Sink), free_port()
+    threading.Thread(target=sink.serve_forever, daemon=True).start()
+    onward = {"endpoint": f"http://127.0.0.1:{sink.server_port}", "compression": "none"}
+    config = {
+        "receivers": {"otlp": {"protocols": {"http": {"endpoint": f"127.0.0.1:{port}"}}}},
+        "exporters": {"otlp_http": onward},
+        "service": {
+            "pipelines": {"traces": {"receivers": ["otlp"], "exporters": ["otlp_http"]}},
+            "telemetry": {"metrics": {"level": "none"}},
+        },
+    }
+    config_path, log_path = history.state / "collector.yml", history.state / "collector.log"
+    config_path.write_text(json.dumps(config))
+    with log_path.open("w") as log:
+        collector = subprocess.Popen(
+            [PROGRAMS / "bin/otelcol", "--config", config_path], stderr=log
+        )
+    try:
+        eventually(lambda: "Everything is ready" in log_path.read_text())
+        endpoint = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{port}"}
+        seconds, output = timed([COMMAND, "backfill", "--json"], history.env | endpoint)
+    finally:
+        collector.terminate()
+        collector.wait()
+        sink.shutdown()
+    spans = json.loads(output)["spans"]
+    yield (
+        f"`backfill` of {spans:,} spans into a Collector",
+        f"{spans / seconds:,.0f} a second",
+        "10,000",
+    )

@@ -1,0 +1,120 @@
+"""The running sidecar: start-up, latency, scrapes and idle cost."""
+
+import re
+import shutil
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from random import Random
+from statistics import median
+
+import psutil
+
+from bench.inputs import History
+from bench.processes import percentile, resident_megabytes
+from tests.kit.home import Home, Sidecar
+from tests.kit.sessions import Session, now
+
+Result = tuple[str, str, str]
+
+LIVE_SESSIONS = 50
+APPENDS = 300
+IDLE_SECONDS = 60
+
+
+@contextmanager
+def serving(history: History) -> Iterator[tuple[Sidecar, float]]:
+    """A sidecar with default settings, and the seconds that it took to be ready."""
+    home = Home(history.home)
+    began = time.perf_counter()
+    try:
+        yield home.serve(OTEL_PI_RESCAN_SECONDS=""), time.perf_counter() - began
+    finally:
+        home.close()
+
+
+def scrape(sidecar: Sidecar) -> tuple[float, str]:
+    began = time.perf_counter()
+    status, text = sidecar.get("/metrics")
+    assert status == 200, text
+    return time.perf_counter() - began, text
+
+
+def start_up(history: History) -> Iterator[Result]:
+    history.clear()
+    with serving(history) as (_, seconds):
+        yield "First `serve`, until ready", f"{seconds:.2f} s", ""
+    restarts = []
+    for _ in range(5):
+        with serving(history) as (sidecar, seconds):
+            restarts.append(seconds)
+            began = time.perf_counter()
+            assert sidecar.get("/")[0] == 200
+            page = time.perf_counter() - began
+    yield "Restart, until ready", f"{median(restarts):.2f} s", "1 s"
+    yield "The landing page, first view", f"{page * 1000:.0f} ms", ""
+
+
+def append_to_scrape(history: History) -> Iterator[Result]:
+    """Each of the other sessions also appends, about once every five seconds."""
+    folder, rng, stop = history.sessions / "--live--", Random(1), threading.Event()
+    probe, *others = [Session(folder, at=now(), cwd=f"/live/p{n}") for n in range(LIVE_SESSIONS)]
+    for session in (probe, *others):
+        session.run(1)
+
+    def keep_writing() -> None:
+        while not stop.wait(0.1):
+            session = rng.choice(others)
+            session.at = now()
+            session.use("bash", text="x" * 2000)
+
+    writer, delays = threading.Thread(target=keep_writing), []
+    try:
+        with serving(history) as (sidecar, _):
+            writer.start()
+            for turns in range(2, APPENDS + 2):
+                time.sleep(rng.uniform(0.02, 0.12))
+                probe.at, began = now() - 500, time.perf_counter()
+                probe.reply(1)
+                shown = re.compile(
+                    rf'^pi_turns_total{{.*project="p0".*}} {turns}\.0$', re.MULTILINE
+                )
+                while not shown.search(scrape(sidecar)[1]):
+                    time.sleep(0.002)
+                delays.append(time.perf_counter() - began)
+    finally:
+        stop.set()
+        shutil.rmtree(folder)
+        history.clear()
+    figures = (
+        f"{median(delays) * 1000:.0f} ms median, {percentile(delays, 0.99) * 1000:.0f} ms at p99"
+    )
+    yield (
+        f"From an append to a scrape that shows it, {LIVE_SESSIONS} live sessions",
+        figures,
+        "100 ms at p99",
+    )
+
+
+def large_scrape(history: History) -> Iterator[Result]:
+    history.clear()
+    with serving(history) as (sidecar, _):
+        first, text = scrape(sidecar)
+        later = median(scrape(sidecar)[0] for _ in range(20))
+    series = sum(not line.startswith("#") for line in text.splitlines())
+    figures = f"{first * 1000:.0f} ms the first time, then {later * 1000:.0f} ms"
+    yield f"A scrape of {series:,} series", figures, "100 ms for 5,000"
+
+
+def idle(history: History) -> Iterator[Result]:
+    history.clear()
+    with serving(history) as (sidecar, _):
+        scrape(sidecar)
+        time.sleep(5)
+        process = psutil.Process(sidecar.process.pid)
+        before = sum(process.cpu_times()[:2])
+        time.sleep(IDLE_SECONDS)
+        share = (sum(process.cpu_times()[:2]) - before) / IDLE_SECONDS
+        figures = f"{resident_megabytes(process):.0f} MB, {share:.2%} of a core"
+    yield f"Idle `serve`, {history.expected['sessions']:,} files", figures, "80 MB, 0.5%"

@@ -1,0 +1,76 @@
+"""The manual agrees with the code."""
+
+import plistlib
+import re
+import shlex
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from otel_pi.cli import COMMANDS
+from scripts.reference import GENERATED, TABLES, refreshed
+from tests.kit import subagents
+
+ROOT = Path(__file__).parents[2]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+# These keep running, or need a receiver or the network. Each has tests of its own.
+NOT_RUN = re.compile(r"otel-pi( (serve|demo|backfill)\b|$)|--refresh|[|<>$]")
+
+
+def blocks(language):
+    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.DOTALL | re.MULTILINE)
+    return [block for page in PAGES for block in pattern.findall(page.read_text())]
+
+
+def test_the_reference_tables_are_current():
+    assert [page.name for page in PAGES if refreshed(page.read_text()) != page.read_text()] == []
+    assert {found[2] for page in PAGES for found in GENERATED.finditer(page.read_text())} == set(
+        TABLES
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_the_readme_lists_the_page(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert page.parent == ROOT or f"(docs/{page.name})" in (ROOT / "README.md").read_text()
+
+
+def test_every_example_of_the_config_file_is_accepted(home):
+    examples = blocks("toml")
+    assert examples
+    for example in examples:
+        assert tomllib.loads(example)
+        home.configure(example)
+        home.run("report")
+
+
+def test_every_example_command_runs(home):
+    session = home.session(id="01a2d53c-542a-76a5-99f8-5f39e63263ef")
+    session.run()
+    subagents.nicobailon(session, 10, 0.5)
+    lines = (
+        line.partition(" #")[0].strip() for block in blocks("sh") for line in block.splitlines()
+    )
+    commands = [
+        line
+        for line in dict.fromkeys(lines)
+        if line.startswith("otel-pi") and not NOT_RUN.search(line)
+    ]
+    assert len(commands) > 10
+    for command in commands:
+        home.run(*shlex.split(command)[1:], input="y\n", env={"OTEL_PI_PORT": "0"})
+
+
+def test_the_command_table_is_complete():
+    listed = set(re.findall(r"`otel-pi (\w+)", (ROOT / "docs/commands.md").read_text()))
+    assert listed == set(COMMANDS) - {"guard"}
+
+
+def test_the_service_files_start_the_same_command():
+    agent = plistlib.loads((ROOT / "deploy/otel-pi.plist").read_bytes())
+    assert '/.local/bin/otel-pi" serve' in agent["ProgramArguments"][-1]
+    assert (
+        "ExecStart=%h/.local/bin/otel-pi serve\n" in (ROOT / "deploy/otel-pi.service").read_text()
+    )
