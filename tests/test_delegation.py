@@ -203,3 +203,18 @@ def test_the_tree_shows_each_child_with_its_own_cost(home):
         (2, "scout", "pi-subagent", 0.5),
     ]
     assert "  └ scout" in home.run("report", "--tree").stdout
+
+
+def test_a_long_history_is_linked_as_a_short_one_and_still_takes_late_news(books):
+    parents = [Session(books.root, cwd=f"/work/{number}") for number in range(60)]
+    for number, parent in enumerate(parents):
+        (subagents.REPORT_AND_FILE + subagents.FILE_ONLY)[number % 13](parent, 10, 0.25)
+    late = Session(books.root, live=False)
+    subagents.j0k3r(late, 10, 0.5).save()
+    assert len(books.report()["rows"]) == 61
+
+    late.save()
+    subagents.tintinweb(parents[0], 10, 1.0)
+
+    expected = {parent.id: (0, 0.25) for parent in parents}
+    assert costs(books.report()) == expected | {late.id: (0, 0.5), parents[0].id: (0, 1.25)}

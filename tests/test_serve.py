@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from otel_pi import limits
+from tests.kit.home import Metrics, eventually
 from tests.kit.sessions import now
 
 
@@ -102,3 +103,22 @@ def test_slow_clients_cannot_starve_a_scrape(home):
             client.sendall(b"GET /metr")
         assert sidecar.scrape().total("pi_tokens_total") == 100
     assert "Traceback" not in sidecar.log
+
+
+def test_a_large_history_is_served_only_whole_and_its_bad_lines_are_logged(home):
+    for _ in range(3):
+        session = home.session(live=False)
+        for _ in range(30):
+            session.reply(7, calls=["read"])
+            session.result("x" * 300_000)
+        session.save().write(b"junk\n")
+    sidecar, statuses = home.serve(wait=False), []
+
+    def first_answer():
+        status, text = sidecar.get("/metrics")
+        statuses.append(status)
+        return status == 200 and Metrics(text)
+
+    assert eventually(first_answer).total("pi_tokens_total") == 630
+    assert 503 in statuses
+    assert sidecar.log.count("not JSON") == 3

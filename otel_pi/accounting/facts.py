@@ -22,9 +22,13 @@ DELEGATED_KINDS = (TOOL, SUBAGENT)
 _encode = msgspec.msgpack.Encoder().encode
 
 
-def identity(*content: object) -> int:
+def key_of(content: tuple[object, ...]) -> int:
     """A 63-bit key, the same for every copy of an entry."""
     return xxh3_64_intdigest(_encode(content)) >> 1
+
+
+def identity(*content: object) -> int:
+    return key_of(content)
 
 
 class BaseFact(Struct, array_like=True, omit_defaults=True, gc=False):

@@ -18,11 +18,13 @@ from otel_pi.accounting.facts import (
     NestedTool,
     Observed,
     Prompt,
+    Report,
     Retry,
     Setup,
     ShellCommand,
     Tool,
     identity,
+    key_of,
 )
 from otel_pi.accounting.spend import Spend
 from otel_pi.sessions import entries
@@ -35,6 +37,8 @@ from otel_pi.sessions.entries import (
     ToolResult,
     User,
 )
+
+RETRIED_STOPS = frozenset({"error", "length"})
 
 
 class Carried(Struct, omit_defaults=True):
@@ -80,15 +84,17 @@ class Fold:
     def __init__(self, carried: Carried, path: str) -> None:
         self.carried = carried
         self.facts: list[Fact] = []
+        self.reports: list[Report] = []
+        self.has_child_usage = False
         parent = Parent(carried.session_id, carried.cwd, path, carried.memory)
         self.delegator = Delegator(parent, carried.parent, carried.started)
 
     def feed(self, batch: Iterable[Entry]) -> None:
+        """This loop is a third of a first read, so it calls as few functions as it can."""
         carried, add, restated = self.carried, self.facts.append, self.carried.restated
         at = carried.last_at or carried.started
         for entry in batch:
-            message = entry.message if type(entry) is MessageEntry else None
-            if message is None:
+            if type(entry) is not MessageEntry or (message := entry.message) is None:
                 at = self._other(entry, at)
                 continue
             # Only the entry's own times may place it among its copies, never a neighbour's.
@@ -101,23 +107,29 @@ class Fold:
                 carried.inherits = at < carried.started
 
             if type(message) is ToolResult:
-                key = key or identity(began, message.tool_call_id or message.tool_name)
-                add(_tool(key, at, at - began, message))
-                if message.usage or message.tool_name not in BUILTIN_TOOLS:
-                    self.facts += self.delegator.tool_result(key, at, at - began, message)
+                name, call_id, took = message.tool_name, message.tool_call_id, message.duration_ms
+                key = key or key_of((began, call_id or name))
+                duration = None if took is None else round(took)
+                add(tool := Tool(key, at, at - began, name, call_id, duration, message.is_error))
+                if message.nested_calls is not None:
+                    tool.nested = _nested(message.nested_calls)
+                if message.usage is not None or name not in BUILTIN_TOOLS:
+                    self._add_delegated(self.delegator.tool_result(key, at, at - began, message))
             elif type(message) is Assistant:
-                key = key or identity(began, message.model, message.response_id or message.content)
+                key = key or key_of((began, message.model, message.response_id or message.content))
                 call = reply_call(key, at, at - began, message)
-                if carried.setup or carried.request:
+                if carried.setup is not None or carried.request is not None:
                     add_observed(call, carried.setup, carried.request)
                     carried.request = None
-                add(call.with_spend(restated[entry.id]) if entry.id in restated else call)
+                if restated and entry.id in restated:
+                    call = call.with_spend(restated[entry.id])
+                add(call)
                 carried.provider, carried.model = call.provider, call.model
-                carried.retryable = entry.id if call.stop in ("error", "length") else None
+                carried.retryable = entry.id if call.stop in RETRIED_STOPS else None
             elif type(message) is User:
-                add(Prompt(key or identity(began, message.content), at, at - began))
+                add(Prompt(key or key_of((began, message.content)), at, at - began))
             elif type(message) is Shell:
-                add(ShellCommand(key or identity(began, message.command), at, at - began))
+                add(ShellCommand(key or key_of((began, message.command)), at, at - began))
         carried.last_at = at
 
     def _other(self, entry: Entry, previous_at: int) -> int:
@@ -154,11 +166,16 @@ class Fold:
             case entries.Custom(custom_type=entries.EXTENSION) if self._observe(entry, at, lead):
                 return at
             case entries.Custom() | entries.CustomMessage() | entries.ChildUsage():
-                self.facts += self.delegator.entry(entry, at, lead)
+                self.has_child_usage |= isinstance(entry, entries.ChildUsage)
+                self._add_delegated(self.delegator.entry(entry, at, lead))
         # A copy of a child's marker does not make the fork a child.
         if isinstance(entry, entries.SessionInfo | entries.Custom) and at >= carried.started:
             carried.marker = marker_in(entry) or carried.marker
         return at
+
+    def _add_delegated(self, facts: list[Fact]) -> None:
+        self.facts += facts
+        self.reports += (fact for fact in facts if isinstance(fact, Report))
 
     def _observe(self, entry: Entry, at: int, lead: int) -> bool:
         from otel_pi.accounting.observed import observation
@@ -173,27 +190,15 @@ class Fold:
         return found is not None
 
 
-def _tool(key: int, at: int, lead: int, result: ToolResult) -> Tool:
-    duration = result.duration_ms
-    tool = Tool(
-        key,
-        at,
-        lead,
-        result.tool_name,
-        result.tool_call_id,
-        duration if duration is None else round(duration),
-        result.is_error,
-    )
-    if result.nested_calls:
-        tool.nested = tuple(
-            NestedTool(
-                call.name,
-                call.status == "error",
-                None if call.duration_ms is None else round(call.duration_ms),
-            )
-            for call in result.nested_calls.calls
+def _nested(nested: entries.NestedCalls) -> tuple[NestedTool, ...]:
+    return tuple(
+        NestedTool(
+            call.name,
+            call.status == "error",
+            None if call.duration_ms is None else round(call.duration_ms),
         )
-    return tool
+        for call in nested.calls
+    )
 
 
 def _content_key(entry: Entry) -> int:

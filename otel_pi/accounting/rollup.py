@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from otel_pi.accounting.facts import Call, Fact, Prompt, Tool
 from otel_pi.accounting.prices import CardLookup, price
@@ -14,11 +16,13 @@ PROMPTS = "\n"
 Row = tuple[Any, ...]
 
 
-class Rollup(NamedTuple):
-    """Rows in the column order of the ledger's `spend` and `activity` tables."""
-
+class Rollup(Struct, gc=False):
+    # In the column order of the ledger's tables of these names.
     spend: list[Row]
     activity: list[Row]
+    # The quarter hours that have any fact, and the facts that add to neither table.
+    quarters: list[int]
+    others: list[Fact]
 
 
 def roll_up(facts: Iterable[Fact], card_for: CardLookup) -> Rollup:
@@ -28,6 +32,7 @@ def roll_up(facts: Iterable[Fact], card_for: CardLookup) -> Rollup:
     failures: dict[tuple[int, str], int] = defaultdict(int)
     start = end = quarter = 0
     last_key: Row = ()
+    others: list[Fact] = []
     for fact in facts:
         if not start <= fact.at < end:
             quarter = fact.at // QUARTER
@@ -64,6 +69,8 @@ def roll_up(facts: Iterable[Fact], card_for: CardLookup) -> Rollup:
                 row[6] += min(fact.reasoning, fact.output)
         elif type(fact) is Prompt:
             used[PROMPTS] = used.get(PROMPTS, 0) + 1
+        else:
+            others.append(fact)
     return Rollup(
         [(*key, *row) for key, row in sums.items()],
         [
@@ -71,4 +78,6 @@ def roll_up(facts: Iterable[Fact], card_for: CardLookup) -> Rollup:
             for quarter, counts in uses.items()
             for tool, count in counts.items()
         ],
+        list(uses),
+        others,
     )

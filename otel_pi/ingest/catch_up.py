@@ -10,7 +10,7 @@ from otel_pi.accounting.facts import identity
 from otel_pi.ingest import discover
 from otel_pi.ingest.read import Job, Reading, decode_cursor
 from otel_pi.ingest.workers import read_all, weight
-from otel_pi.ledger import files, rates, reports, sessions
+from otel_pi.ledger import files, rates, relink, reports, sessions
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.packing import make_parcel
 from otel_pi.ledger.reports import Lead
@@ -59,6 +59,16 @@ class Ingest:
         self._card_for = rates.lookup(self.ledger, self.prices.card)
         # Other globs may let a file in that was kept out, so they make every file look changed.
         self._salt = identity(*settings.exclude) if settings.exclude else 0
+
+    def changed(self, paths: Collection[str]) -> set[str]:
+        """Those of these known files that have been written since they were read."""
+        scan = Scan()
+        for path in paths:
+            scan.add(path, "", depth=0, is_real=True)
+        return {p for p, found in scan.files.items() if self._is_changed(p, found)}
+
+    def _is_changed(self, path: str, found: Found) -> bool:
+        return self._stamps.get(path) != found.stamp ^ self._salt and path not in self._failed
 
     def places_searched(self) -> str:
         return ", ".join(root.path for root in self.roots if root.reason != discover.SPOOL_REASON)
@@ -118,11 +128,7 @@ class Ingest:
                     scan.add(path, root.agent)
 
     def _plan(self, scan: Scan) -> list[Job]:
-        changed = [
-            path
-            for path, found in scan.files.items()
-            if self._stamps.get(path) != found.stamp ^ self._salt and path not in self._failed
-        ]
+        changed = [path for path, found in scan.files.items() if self._is_changed(path, found)]
         # Pi's file names start with their time, so this reads most originals before their copies.
         changed.sort(key=os.path.basename)
         with self.ledger.reading():
@@ -164,7 +170,7 @@ class Ingest:
 
     def commit(self, readings: Sequence[Reading]) -> None:
         """Store facts together with the offsets that they were read up to."""
-        ledger, stamps, flaws, relink = self.ledger, {}, [], False
+        ledger, stamps, flaws, moved = self.ledger, {}, [], []
         with ledger.writing():
             for reading in readings:
                 path, found = reading.job.path, reading.job.found
@@ -180,12 +186,11 @@ class Ingest:
                     store(ledger, session, reading.parcel, found.modified, self._card_for)
                     self._learned_of_more |= reading.parcel.has_reports
                 stamps[path] = found.stamp ^ self._salt if reading.finished else PARTLY_READ
-                relink |= files.save(ledger, path, session, stamps[path], reading.cursor)
+                moved += files.save(ledger, path, session, stamps[path], reading.cursor)
                 if reading.flaws:
                     flaws.append((path, files.note_flaws(ledger, path, reading.flaws)))
-            if relink:
-                ledger.set("relink", 1)
-        self._learned_of_more |= relink
+            relink.request(ledger, moved)
+        self._learned_of_more |= bool(moved)
         self._stamps |= stamps
         for path, new in flaws:
             for flaw in new[:LOGGED_FLAWS_PER_READ]:

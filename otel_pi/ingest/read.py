@@ -12,14 +12,14 @@ from otel_pi.accounting.calls import spend_of
 from otel_pi.accounting.delegation import marks
 from otel_pi.accounting.delegation.dispatch import marker_in_path
 from otel_pi.accounting.delegation.tree import parent_mark
-from otel_pi.accounting.facts import CACHE_WARM, Call, Fact, Report
+from otel_pi.accounting.facts import CACHE_WARM, Call
 from otel_pi.accounting.fold import Carried, Fold, entry_time
 from otel_pi.accounting.spend import Spend
 from otel_pi.ledger.packing import Parcel, make_parcel
 from otel_pi.ledger.sessions import Description
 from otel_pi.sessions.blocks import Block, Position, Reader, next_block, read_mark
 from otel_pi.sessions.decode import Flaw, decode_block, decode_lines, find_header
-from otel_pi.sessions.entries import ChildUsage, Entry
+from otel_pi.sessions.entries import ChildUsage
 from otel_pi.sessions.projects import is_excluded, project_of
 from otel_pi.sessions.scan import Found
 
@@ -85,29 +85,23 @@ def read_job(job: Job) -> Reader[Reading]:
     # Prime rewrites replies to include their children's usage, and says so only further on.
     must_look_ahead = not resumed
     while block:
-        if detail:
-            lines = list(decode_lines(block.lines, position.offset, flaws))
-            entries: Sequence[Entry] = [line.entry for line in lines]
-        else:
-            entries = decode_block(block.lines, position.offset, flaws)
-        if must_look_ahead and (found.size > JOB_BYTES or ChildUsage in set(map(type, entries))):
-            must_look_ahead = False
-            if restated := (yield from _restated_usage(found.size)):
-                carried = _begin(job, (yield from next_block(Position(), found.size)), cursor, [])
-                if carried is None:
-                    return Reading(job, [], job.cursor)
-                carried.restated = restated
-                fold, position = Fold(carried, job.path), Position()
-                detail = detail and (yield from _begin_detail(job, carried, None))
-                block = yield from next_block(position, found.size)
-                continue
         if block.too_long:
             cause = f"the line is longer than {limits.LINE_BYTES // limits.MIB} MiB"
             flaws.append(Flaw(position.offset, "too_long", cause))
         if detail:
-            detail.feed(fold, lines)
+            detail.feed(fold, decode_lines(block.lines, position.offset, flaws))
         else:
-            fold.feed(entries)
+            fold.feed(decode_block(block.lines, position.offset, flaws))
+        if must_look_ahead and (found.size > JOB_BYTES or fold.has_child_usage):
+            must_look_ahead = False
+            if restated := (yield from _restated_usage(found.size)):
+                position = Position()
+                block = yield from next_block(position, found.size)
+                if (carried := _begin(job, block, cursor, [])) is None:
+                    return Reading(job, [], job.cursor)
+                carried.restated, fold = restated, Fold(carried, job.path)
+                detail = detail and (yield from _begin_detail(job, carried, None))
+                continue
         position = block.after
         if position.offset - start >= JOB_BYTES:
             break
@@ -119,7 +113,8 @@ def read_job(job: Job) -> Reader[Reading]:
         return Reading(job, [], job.cursor)
     finished = block is None or position.offset >= found.size
     size = found.size if finished else position.offset
-    _resolve_claims(fold.facts)
+    for report in fold.reports:
+        report.claim = _real(report.claim)
     notes = detail.saved() if detail else b""
     return Reading(
         job,
@@ -185,12 +180,6 @@ def _restated_usage(size: int) -> Reader[dict[str, Spend]]:
                 own = spend_of(entry.aggregate_usage).beyond(spend_of(entry.child_usage))
                 restated.setdefault(entry.target_id, own)
     return restated
-
-
-def _resolve_claims(facts: list[Fact]) -> None:
-    for fact in facts:
-        if type(fact) is Report:
-            fact.claim = _real(fact.claim)
 
 
 def _real(mark: str) -> str:

@@ -15,7 +15,9 @@ from otel_pi.sessions.blocks import read_with
 PARALLEL_BYTES = 24 * limits.MIB
 # The one writer cannot keep up with more, and each takes about 25 MB.
 MOST_WORKERS = 4
-BATCH_BYTES = 8 * limits.MIB
+# One batch is one transaction. They shrink toward the end, so that the workers finish together.
+LARGEST_BATCH_BYTES = 32 * limits.MIB
+SMALLEST_BATCH_BYTES = 2 * limits.MIB
 # Opening and storing a file costs about as much as decoding this many bytes.
 FILE_OVERHEAD_BYTES = 32 * 1024
 
@@ -58,7 +60,7 @@ def read_all(jobs: Sequence[Job]) -> Iterator[list[Reading]]:
         pending: deque[Future[list[Reading]]] = deque()
         for batch in batches:
             pending.append(pool.submit(read_batch, batch))
-            if len(pending) > 3 * workers:
+            if len(pending) > 2 * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -68,13 +70,13 @@ def read_all(jobs: Sequence[Job]) -> Iterator[list[Reading]]:
 
 def _batches(jobs: Sequence[Job]) -> Iterator[list[Job]]:
     batch: list[Job] = []
-    size = 0
+    size, left = 0, sum(map(weight, jobs))
     for job in jobs:
         batch.append(job)
         size += weight(job)
-        if size >= BATCH_BYTES:
+        if size >= min(max(left // 8, SMALLEST_BATCH_BYTES), LARGEST_BATCH_BYTES):
             yield batch
-            batch, size = [], 0
+            batch, size, left = [], 0, left - size
     if batch:
         yield batch
 

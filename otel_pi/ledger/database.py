@@ -110,6 +110,8 @@ class Ledger:
         self.execute("PRAGMA temp_store = MEMORY")
         # What `forget` removes is overwritten, where that costs no extra writes.
         self.execute("PRAGMA secure_delete = FAST")
+        # Each checkpoint waits for the disk twice.
+        self.execute("PRAGMA wal_autocheckpoint = 4000")
         self.execute("PRAGMA journal_size_limit = 4194304")
         if empty:
             with self.writing():

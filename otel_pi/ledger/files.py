@@ -23,16 +23,17 @@ def known(ledger: Ledger, path: str) -> KnownFile | None:
     return KnownFile(*row) if row else None
 
 
-def save(ledger: Ledger, path: str, session: int | None, stamp: int, cursor: bytes | None) -> bool:
-    """Record a read, and say whether the path now stands for another session than before."""
-    encoded = os.fsencode(path)
-    before = ledger.one("SELECT session FROM files WHERE path = ?", encoded)
-    ledger.execute(
-        "INSERT INTO files (path, session, stamp, cursor) VALUES (?1, ?2, ?3, ?4)"
-        " ON CONFLICT DO UPDATE SET session = ?2, stamp = ?3, cursor = ?4",
-        (encoded, session, stamp, cursor),
-    )
-    return bool(before != session)
+def save(
+    ledger: Ledger, path: str, session: int | None, stamp: int, cursor: bytes | None
+) -> list[int | None]:
+    """Record a read. If the path now stands for another session, return that and the one before."""
+    row, before = (os.fsencode(path), session, stamp, cursor), None
+    if not ledger.execute("INSERT OR IGNORE INTO files VALUES (NULL, ?, ?, ?, ?)", row).rowcount:
+        before = session_at(ledger, path)
+        ledger.execute(
+            "UPDATE files SET session = ?2, stamp = ?3, cursor = ?4 WHERE path = ?1", row
+        )
+    return [] if before == session else [before, session]
 
 
 def note_flaws(ledger: Ledger, path: str, flaws: Iterable[Flaw]) -> list[Flaw]:

@@ -3,13 +3,15 @@
 from collections.abc import Iterable
 
 from otel_pi.accounting.facts import Fact, Report
-from otel_pi.ledger import rates, rollups, segments, series, settle
+from otel_pi.ledger import rates, relink, rollups, segments, series, settle
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.packing import hour_of, unpack_keys
 
 
 def forget_sessions(ledger: Ledger, numbers: Iterable[int]) -> None:
     with ledger.writing():
+        # So rare that the whole tree may as well be built again.
+        relink.request(ledger, ledger.column("SELECT number FROM sessions"))
         for number in numbers:
             ledger.execute(
                 "UPDATE sessions SET unsettled = 1"
@@ -40,7 +42,6 @@ def forget_before(ledger: Ledger, cutoff: int) -> None:
 
 
 def _finish(ledger: Ledger) -> None:
-    ledger.set("relink", 1)
     settle.settle(ledger, rates.lookup(ledger))
     series.reset(ledger)
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from otel_pi.accounting.facts import Fact, Report
 from otel_pi.accounting.rollup import Rollup, roll_up
-from otel_pi.clock import HOUR
+from otel_pi.clock import HOUR, QUARTER
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[Fact]).decode
@@ -21,6 +21,7 @@ class Parcel(Struct, gc=False):
 
     facts: bytes
     size: int
+    # No fact is earlier or later than these.
     first_at: int
     last_at: int
     keys_by_hour: dict[int, bytes]
@@ -64,13 +65,12 @@ def make_parcel(facts: Sequence[Fact]) -> Parcel:
         facts = [fact for fact in facts if first.setdefault(fact.key, fact) is fact]
     unpriced: list[tuple[str, str]] = []
     rollup = roll_up(facts, lambda provider, model: unpriced.append((provider, model)))
-    times = sorted([fact.at for fact in facts])
     return Parcel(
         pack_facts(facts),
         len(facts),
-        times[0],
-        times[-1],
+        min(rollup.quarters) * QUARTER,
+        (max(rollup.quarters) + 1) * QUARTER - 1,
         {hour: pack_keys(keys) for hour, keys in hours.items()},
         None if unpriced else rollup,
-        Report in set(map(type, facts)),
+        Report in map(type, rollup.others),
     )

@@ -135,8 +135,21 @@ CREATE TABLE reports (
     owner INTEGER,
     report BLOB NOT NULL
 );
+CREATE INDEX reports_by_session ON reports (session);
 CREATE INDEX reports_by_owner ON reports (owner);
 CREATE INDEX reports_to_follow ON reports (at) WHERE follow != '';
+
+-- Sessions whose place in the tree has to be worked out again.
+CREATE TABLE relinks (session INTEGER PRIMARY KEY);
+
+-- Hashes of the marks that each session has or seeks, by which a relink finds its relatives.
+CREATE TABLE ties (
+    mark INTEGER NOT NULL,
+    sought INTEGER NOT NULL,
+    session INTEGER NOT NULL,
+    PRIMARY KEY (mark, sought, session)
+) WITHOUT ROWID;
+CREATE INDEX ties_by_session ON ties (session);
 
 -- The rates behind today's estimates, as JSON; null for a model without a price.
 CREATE TABLE rates (

@@ -13,7 +13,18 @@ CACHED_HOURS = 48
 class _Hour:
     def __init__(self, rows: dict[int, bytes]) -> None:
         self.by_session = rows
-        self.keys = set(unpack_keys(b"".join(rows.values())))
+        self._keys: set[int] | None = None
+
+    def add(self, packed: bytes) -> set[int]:
+        """Take keys in, and return those that were here. Most hours have only one session."""
+        if self._keys is None:
+            if not self.by_session:
+                return set()
+            self._keys = set(unpack_keys(b"".join(self.by_session.values())))
+        keys = unpack_keys(packed)
+        repeated = self._keys.intersection(keys)
+        self._keys.update(keys)
+        return repeated
 
 
 def _hour(ledger: Ledger, hour: int) -> _Hour:
@@ -33,14 +44,13 @@ def record(ledger: Ledger, session: int, keys_by_hour: Mapping[int, bytes]) -> d
     """Note new keys as the session's, and return the others by the session that has them."""
     owners: dict[int, set[int]] = defaultdict(set)
     for number, packed in keys_by_hour.items():
-        hour, keys = _hour(ledger, number), unpack_keys(packed)
-        if repeated := hour.keys.intersection(keys):
+        hour = _hour(ledger, number)
+        if repeated := hour.add(packed):
             for owner, owned in hour.by_session.items():
                 if shared := repeated.intersection(unpack_keys(owned)):
                     owners[owner] |= shared
-            packed = pack_keys([key for key in keys if key not in repeated])
+            packed = pack_keys(set(unpack_keys(packed)) - repeated)
         if packed:
-            hour.keys.update(keys)
             _save(ledger, number, session, hour.by_session.get(session, b"") + packed)
     return owners
 

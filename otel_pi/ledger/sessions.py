@@ -5,6 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from otel_pi.accounting.delegation.source import Marker
+from otel_pi.ledger import relink
 from otel_pi.ledger.database import Ledger
 
 
@@ -75,7 +76,7 @@ def describe(ledger: Ledger, new: Description) -> int:
         started, named_parent = new.started, new.named_parent
     origin = started, named_parent or new.named_parent, marker or known_marker
     if origin != tuple(known[1:]):
-        ledger.set("relink", 1)
+        relink.request(ledger, [number])
     ledger.execute(
         "UPDATE sessions SET started = ?, named_parent = ?, marker = ?, unsettled = 1,"
         " active_at = coalesce(?, active_at), name = ?, provider = ?, model = ?"

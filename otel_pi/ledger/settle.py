@@ -17,7 +17,7 @@ from otel_pi.accounting.facts import ASSISTANT, Call, identity
 from otel_pi.accounting.prices import CardLookup
 from otel_pi.accounting.rollup import roll_up
 from otel_pi.accounting.spend import NOTHING, Spend, total
-from otel_pi.ledger import reports, rollups, segments, spools
+from otel_pi.ledger import relink, reports, rollups, segments, spools
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.packing import make_parcel
 
@@ -28,16 +28,16 @@ def settled_through(ledger: Ledger) -> int:
 
 def is_settled(ledger: Ledger) -> bool:
     with ledger.reading():
-        return not (ledger.get("relink") or ledger.one("SELECT 1 FROM sessions WHERE unsettled"))
+        return not (
+            relink.is_requested(ledger) or ledger.one("SELECT 1 FROM sessions WHERE unsettled")
+        )
 
 
 def settle(ledger: Ledger, card_for: CardLookup) -> None:
     if is_settled(ledger):
         return
     with ledger.writing():
-        if ledger.get("relink"):
-            reports.relink(ledger)
-            ledger.set("relink", 0)
+        relink.relink(ledger)
         owners = _owners_deepest_first(ledger)
         before = {
             owner: spools.reopen_calls(ledger, owner, settled_through(ledger), card_for)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from otel_pi.accounting.facts import Fact, Report
 from otel_pi.accounting.prices import CardLookup
 from otel_pi.accounting.rollup import roll_up
-from otel_pi.ledger import reports, rollups, seen, segments
+from otel_pi.ledger import relink, reports, rollups, seen, segments
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.packing import Parcel, hour_of, make_parcel, unpack_facts
 
@@ -57,6 +57,7 @@ def _take_over(
     for hour, keys in by_hour.items():
         seen.transfer(ledger, hour, keys, giver, taker)
     rollups.rebuild(ledger, giver, card_for)
+    relink.request(ledger, [giver])
     ledger.execute("UPDATE sessions SET unsettled = 1 WHERE number = ?", (giver,))
     return taken
 

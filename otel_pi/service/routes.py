@@ -1,7 +1,7 @@
 """What each path answers."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from anyio import CapacityLimiter, to_thread
@@ -21,6 +21,7 @@ NOT_READY = plain(503, "Not ready: history is still being read.")
 
 class Views(NamedTuple):
     snapshots: Snapshots
+    freshen: Callable[[], Awaitable[None]]
     # From the present problems to the landing page.
     page: Callable[[list[str]], bytes]
 
@@ -37,6 +38,8 @@ class Routes:
     async def __call__(self, request: Request) -> Response:
         match request.path:
             case "/metrics":
+                if self.views:
+                    await self.views.freshen()
                 return await to_thread.run_sync(self._metrics, request, limiter=self._scrapes)
             case "/-/ready":
                 return plain(200, "Ready.") if self.views else NOT_READY

@@ -41,7 +41,7 @@ class Sidecar:
         self._ingest = Ingest(Ledger(ledger_path, LOCK_WAIT_SECONDS), settings)
         snapshots = Snapshots(Ledger(ledger_path), settings, self._window, self._own_gauges)
         self.tail = Tail(self._ingest, snapshots, health, self._current_settings)
-        self.views = Views(snapshots, self._page)
+        self.views = Views(snapshots, self.tail.freshen, self._page)
         self._endpoints = [e for e in (endpoint_for("traces"), endpoint_for("metrics")) if e]
         self._pushers: list[Pusher] = []
         for endpoint in self._endpoints:

@@ -11,7 +11,8 @@ from otel_pi.sessions.roots import Root
 
 log = logging.getLogger(__name__)
 
-STEP_MS = 20
+# Each step wakes a thread. A scrape does not depend on it, since it checks recent files itself.
+STEP_MS = 50
 
 
 class Watcher:
@@ -32,6 +33,10 @@ class Watcher:
         if folders != self._folders:
             self._folders = folders
             self._stop.set()
+
+    def hint(self, paths: Iterable[str]) -> None:
+        self._hints.update(paths)
+        self._hinted.set()
 
     async def hints(self, seconds: float) -> set[str]:
         """The paths that changed, as soon as there are any or the time is up."""
@@ -71,5 +76,4 @@ class Watcher:
             force_polling=False,
             ignore_permission_denied=True,
         ):
-            self._hints.update(path for _, path in changes)
-            self._hinted.set()
+            self.hint(path for _, path in changes)

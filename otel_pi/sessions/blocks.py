@@ -7,6 +7,7 @@ so that one piece of logic serves both plain files and aiofiles.
 import os
 import stat
 from collections.abc import Generator
+from io import FileIO
 from typing import NamedTuple, TypeVar
 
 from xxhash import xxh3_64_digest
@@ -17,7 +18,9 @@ from otel_pi.sessions.decode import is_whole_entry
 T = TypeVar("T")
 Reader = Generator[tuple[int, int], bytes, T]
 
-BLOCK_BYTES = limits.MIB
+# Small enough to stay in the processor's cache. A line with an image needs the larger size.
+BLOCK_BYTES = 256 * 1024
+LARGE_BLOCK_BYTES = 4 * limits.MIB
 MARK_BYTES = 512
 
 
@@ -37,10 +40,11 @@ def next_block(at: Position, end: int) -> Reader[Block | None]:
     """The next whole lines before `end`, or None when only an unfinished one is left."""
     if at.offset >= end:
         return None
-    data = yield at.offset, min(BLOCK_BYTES, end - at.offset)
-    if not at.skipping and (cut := data.rfind(b"\n") + 1):
-        lines = data if cut == len(data) else memoryview(data)[:cut]
-        return Block(lines, Position(at.offset + cut))
+    for size in (BLOCK_BYTES, LARGE_BLOCK_BYTES):
+        data = yield at.offset, min(size, end - at.offset)
+        if not at.skipping and (cut := data.rfind(b"\n") + 1):
+            lines = data if cut == len(data) else memoryview(data)[:cut]
+            return Block(lines, Position(at.offset + cut))
 
     # Find the end of a long line first, so that one past the limit is never held in memory.
     stop, piece = at.offset, data
@@ -79,7 +83,7 @@ def open_regular(path: str, flags: int = os.O_RDONLY) -> int:
 
 
 def read_with(path: str, reader: Reader[T]) -> T:
-    with open(path, "rb", buffering=0, opener=open_regular) as file:
+    with FileIO(path, opener=open_regular) as file:
         try:
             offset, size = next(reader)
             while True:

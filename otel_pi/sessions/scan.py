@@ -2,14 +2,15 @@
 
 import os
 import stat
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from otel_pi import limits
 
 SUFFIX = ".jsonl"
 
 
-class Found(NamedTuple):
+class Found(Struct, frozen=True, gc=False):
     agent: str
     size: int
     modified: int

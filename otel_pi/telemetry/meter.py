@@ -19,6 +19,12 @@ from otel_pi.telemetry.stream import Advance, StreamReader
 FACTS_PER_COMMIT = 20_000
 
 
+def unmetered(ledger: Ledger) -> int:
+    """How many facts the counters have yet to see."""
+    with ledger.reading():
+        return segments.count_streamed(ledger, ledger.get(f"{METER}_cursor", 0))
+
+
 class Meter:
     def __init__(self, ledger: Ledger, settings: Settings, window_of: WindowLookup) -> None:
         self._ledger = ledger

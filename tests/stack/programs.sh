@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the outside programs that the stack tests run, into one cache folder.
 #
-#   tests/stack/programs.sh [pi] [servers] [peers]      (default: pi servers)
+#   tests/stack/programs.sh [pi] [servers] [browser] [peers]      (default: all but peers)
 set -euo pipefail
 
 modules=$(cd "$(dirname "${BASH_SOURCE[0]}")/servers" && pwd)
@@ -120,12 +120,18 @@ group_servers() {
         once "$module" "$(cat "$modules/$module"/* | sha256sum)" build "$module"
     done
     from_debian victoria-metrics victoria-metrics
+    from_debian openssl openssl
     once docker-compose 5 from_conda docker-compose compose docker-compose=5
 }
 
-(($#)) || set -- pi servers
+group_browser() {
+    from_debian chromium chromium
+    from_debian chromedriver chromium-driver
+}
+
+(($#)) || set -- pi servers browser
 for group; do
-    declare -F "group_$group" >/dev/null || fail "no group '$group': choose from pi, servers, peers"
+    declare -F "group_$group" >/dev/null || fail "no group '$group': choose from pi, servers, browser, peers"
 done
 
 mkdir -p "$cache/bin" "$cache/stamps"

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Generic, NamedTuple, TypeVar
 
@@ -109,13 +109,7 @@ def build_tree(nodes: Sequence[Node], claims: Iterable[Claim]) -> Tree:
             links[node.number] = Link(None, node.number, "", "")
             continue
         group, claimant = owners[claimed.group] if claimed else ("", None)
-        above = (marker.parent_id, *marker.ancestor_ids) if marker else ()
-        candidates = (
-            around,
-            claimant,
-            *(named(marks.of_id(session_id), node) for session_id in above if session_id),
-            named(node.named_parent, node),
-        )
+        candidates = (around, claimant, *(named(mark, node) for mark in _named_parents(node)))
         parent = next((p for p in candidates if p and family.hang(node.number, p)), None)
         source, subagent = (marker.source, marker.subagent) if marker else ("", "")
         link = Link(parent, 0, source, subagent)
@@ -129,24 +123,45 @@ def build_tree(nodes: Sequence[Node], claims: Iterable[Claim]) -> Tree:
     return Tree(links, owners)
 
 
+def ties(nodes: Iterable[Node], claims: Iterable[Claim]) -> Iterator[tuple[str, bool, int]]:
+    """Each mark, whether it is sought or had, and by whom.
+
+    Apart from folders, only a mark that one has and the other seeks can relate two sessions.
+    """
+    for node in nodes:
+        yield from ((mark, False, node.number) for mark in _marks_of(node))
+        yield from ((mark, True, node.number) for mark in _named_parents(node))
+    for claim in claims:
+        yield from ((f"group:{claim.group}", sought, claim.session) for sought in (True, False))
+        if claim.mark:
+            yield claim.mark, True, claim.session
+
+
+def _named_parents(node: Node) -> list[str]:
+    ids = (node.marker.parent_id, *node.marker.ancestor_ids) if node.marker else ()
+    return [*map(marks.of_id, filter(None, ids)), *filter(None, [node.named_parent])]
+
+
+def _marks_of(node: Node, is_sought: Callable[[str], bool] = lambda _: True) -> set[str]:
+    """A path's mark is slow to make, so `is_sought` is first asked about its last part."""
+    found = {marks.of_id(node.id), node.marker.mark if node.marker else ""}
+    for path in node.paths:
+        folder, _, name = path.replace("\\", "/").rpartition("/")
+        if is_sought(name):
+            found.add(marks.of_path(path))
+        if is_sought(folder.rpartition("/")[2]):
+            found.add(marks.of_folder(folder))
+    return found - {""}
+
+
 def _index(nodes: Iterable[Node], sought: Iterable[str]) -> dict[str, list[Node]]:
-    """The nodes that have each mark. A path's is made only if its last part is sought."""
     last_parts = {
         mark[mark.rfind("/") + 1 :].removeprefix(marks.PATH).removeprefix(marks.FOLDER)
         for mark in sought
     }
     by_mark: dict[str, list[Node]] = defaultdict(list)
     for node in nodes:
-        found = {marks.of_id(node.id)}
-        for path in node.paths:
-            folder, _, name = path.replace("\\", "/").rpartition("/")
-            if name in last_parts:
-                found.add(marks.of_path(path))
-            if folder.rpartition("/")[2] in last_parts:
-                found.add(marks.of_folder(folder))
-        if node.marker:
-            found.add(node.marker.mark)
-        for mark in found - {""}:
+        for mark in _marks_of(node, last_parts.__contains__):
             by_mark[mark].append(node)
     return by_mark
 
