@@ -37,12 +37,11 @@ class Story:
             midnight = clock.day_of(now - days_ago * clock.DAY)[0]
             is_weekend = clock.local(midnight).weekday() >= 5
             for _ in range(self._rng.randrange(2) if is_weekend else self._rng.randrange(3, 8)):
-                writer = self._begin(
-                    midnight + self._rng.randrange(9 * clock.HOUR, 18 * clock.HOUR)
-                )
-                for _ in range(self._rng.randrange(1, 7)):
-                    self._run(writer)
-        self._live = [self._begin(now - minutes * clock.MINUTE) for minutes in (25, 12, 4)]
+                began = midnight + self._rng.randrange(9 * clock.HOUR, 18 * clock.HOUR)
+                self._work(self._begin(began))
+        for hours in (2, 3, 5, 6):
+            self._work(self._begin(now - hours * clock.HOUR))
+        self._live = [self._begin(now - minutes * clock.MINUTE) for minutes in (12, 7, 3)]
         self._loop(self._live[-1])
         self.advance(now)
 
@@ -56,6 +55,10 @@ class Story:
         for writer in self._writers:
             writer.flush(now)
         self._writers = [w for w in self._writers if w.pending or w in self._live]
+
+    def _work(self, writer: Writer) -> None:
+        for _ in range(self._rng.randrange(1, 7)):
+            self._run(writer)
 
     def _begin(self, at: int, parent: Writer | None = None, run: str = "") -> Writer:
         if parent:

@@ -54,7 +54,7 @@ class Ingest:
 
     def use(self, settings: Settings) -> None:
         self.settings = settings
-        self.prices = PriceBook(settings)
+        self.prices = PriceBook(settings, [os.path.dirname(root.path) for root in self._only])
         self._price_edition = 0
         self._card_for = rates.lookup(self.ledger, self.prices.card)
         # Other globs may let a file in that was kept out, so they make every file look changed.

@@ -1,7 +1,7 @@
 """Ask each layer of prices in turn. The first that has one wins."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -41,14 +41,16 @@ def last_download() -> Download | None:
 class PriceBook:
     """Prices, and the context windows that Pi keeps beside them."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, first_folders: Sequence[str] = ()) -> None:
+        """Catalogs in `first_folders` are asked before those of this machine's agents."""
+        self._first_folders = first_folders
         self._table = settings.pricing
         self._edition = 0
         self.refresh()
 
     def refresh(self) -> int:
         """Take up changes to the catalogs. The result differs whenever a price might."""
-        catalog = Catalog([folder.path for folder in agent_folders()])
+        catalog = Catalog([*self._first_folders, *(folder.path for folder in agent_folders())])
         bundle = find_spec("genai_prices")
         installed = os.stat(bundle.origin).st_mtime_ns if bundle and bundle.origin else 0
         download = last_download()
