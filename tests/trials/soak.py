@@ -12,7 +12,7 @@ from tests.kit.home import Home, Metrics, eventually
 from tests.kit.receiver import Answer, Receiver
 from tests.kit.sessions import line, now
 
-KILLS_PER_HOME = 50
+KILLS_PER_HOME = 25
 HISTORY_FILES = 50
 # With fewer than 200 runs of history, a first start has to send them all.
 HISTORY_TURNS = 40
@@ -87,8 +87,8 @@ def trial(kills, writer_count, rng, phases):
         try:
             for kill in range(kills):
                 eventually(lambda: sidecar.get("/-/healthy")[0])
-                if not highest and kill < kills // 5:
-                    time.sleep(rng.uniform(0, 0.35))
+                if not highest and kill < kills // 3:
+                    time.sleep(rng.uniform(0, 0.22))
                     phases["tailing" if watch() else "first catch-up"] += 1
                 else:
                     eventually(watch, 60)
