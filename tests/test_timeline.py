@@ -132,3 +132,30 @@ def test_a_turn_goes_out_when_it_completes_and_its_run_when_idle(books):
     assert books.new_spans(now() + 29 * 60_000) == []
     (run,) = books.new_spans(now() + 31 * 60_000)
     assert (run.attributes["pi.run.outcome"], run.step.estimated) == ("unfinished", True)
+
+
+def test_a_reply_written_after_its_run_was_sent_begins_another(books):
+    session = Session(books.root, at=now() - 20_000)
+    session.run(cost=1)
+    spans = books.new_spans(now())
+    session.entry("custom_message", customType="done", content="The child has finished.")
+    session.reply(cost=2, takes=8000)
+    spans += books.new_spans(now())
+    assert [run.attributes["pi.total.usd"] for run in named(spans, "invoke_agent")] == [1, 2]
+
+
+def test_work_after_a_tool_that_outlasted_its_run_is_reported_too(books):
+    session = Session(books.root)
+    session.prompt()
+    session.reply(cost=1, calls=["consult"])
+    spans = books.new_spans()
+    session.result(after=40 * 60_000, usage=usage(20, 4))
+    session.reply(cost=2)
+    runs = named(spans + books.new_spans(), "invoke_agent")
+    assert [run.attributes["pi.run.outcome"] for run in runs] == ["unfinished", "completed"]
+
+
+def test_a_run_holds_a_request_that_began_before_its_prompt_was_written(books, session):
+    session.prompt()
+    session.reply(durationMs=None, timestamp=session.at - 8)
+    assert {span.step.start for span in books.new_spans()} == {session.at - 508}

@@ -12,6 +12,7 @@ from msgspec import Struct, field
 from otel_pi.accounting.anomalies.watch import Memory, Watch
 from otel_pi.accounting.facts import (
     ASSISTANT,
+    BRANCH_SUMMARY,
     COMPACTION,
     Call,
     CompactionNote,
@@ -74,6 +75,20 @@ class Run(Struct, array_like=True, gc=False):
     turn: Turn | None = None
     prompted: bool = False
     reported: bool = False
+
+    def goes_on(self, start: int, written: int) -> bool:
+        """Whether work that began at `start`, and whose entry came at `written`, is still its own.
+
+        A run is reported when its grace is over, so only what is written by then can join it.
+        """
+        if self.phase == "answered":
+            return written - self.end <= GRACE
+        return start - self.end <= IDLE
+
+    def extend(self, at: int) -> None:
+        """A run that was reported as idle does not reopen: the next reply starts another."""
+        if not (self.reported and at - self.end > IDLE):
+            self.end = max(self.end, at)
 
 
 class Anchor(Struct, array_like=True, frozen=True, gc=False):
@@ -168,7 +183,12 @@ class Timeline:
         run = self.state.run
         # Steering and follow-ups were typed before the entry that they follow.
         queued = prompt.lead < DAY and prompt.at - prompt.lead < self.state.last_at
-        if run and (queued or run.turn is None) and 0 <= prompt.at - run.end <= AFTERMATH:
+        if (
+            run
+            and (queued or run.turn is None)
+            and 0 <= prompt.at - run.end <= AFTERMATH
+            and run.goes_on(prompt.at, prompt.at)
+        ):
             self._end_turn(run)
         else:
             run = self._begin_run(prompt.key, prompt.at)
@@ -181,8 +201,11 @@ class Timeline:
         start = reply.at - duration if timed else reply.at
         run = self.state.run
         is_retry = run is not None and self._retries(run, start)
-        if run is None or not (is_retry or self._goes_on(run, start)):
+        if run is None or not (is_retry or run.goes_on(start, reply.at)):
             run = self._begin_run(reply.key, start)
+        elif run.turn is None and 0 < run.trace.start - start <= GRACE:
+            # Older Pi wrote a prompt's entry a moment after it had sent the request.
+            run.trace = Trace(run.trace.key, start)
         self._end_turn(run)
 
         spend = self._priced(reply)
@@ -211,16 +234,10 @@ class Timeline:
             return start - run.end <= IDLE
         return run.turn.reply.stop == "error" and start - run.end <= BACKOFF
 
-    def _goes_on(self, run: Run, start: int) -> bool:
-        # An extension may add to a run that has been answered, or start one with no prompt.
-        return start - run.end <= (GRACE if run.phase == "answered" else IDLE)
-
     def _tool(self, tool: Tool) -> None:
         run = self.state.run or self._begin_run(tool.key, tool.at - (tool.duration or 0))
         run.tally.tool_calls += 1
-        # A run that was reported as idle does not reopen: the next reply starts another.
-        if not (run.reported and tool.at - run.end > IDLE):
-            run.end = max(run.end, tool.at)
+        run.extend(tool.at)
         turn = run.turn
         if turn is None:
             self._report_tools(run.trace, run_id(run.trace.key), [tool], run.trace.start, False)
@@ -243,7 +260,7 @@ class Timeline:
         ):
             run = None
         start, end = call.at - (call.duration or 0), call.at
-        if not (call.via or call.source) and call.kind in (COMPACTION, "branch_summary"):
+        if not (call.via or call.source) and call.kind in (COMPACTION, BRANCH_SUMMARY):
             # Only its end is stored. Unless the session was idle, it began at the last entry.
             start = state.last_at if 0 <= call.at - state.last_at <= AFTERMATH else call.at
 
@@ -259,10 +276,10 @@ class Timeline:
             step.reason, state.held = self._compaction_reason(call, run), step
         else:
             self._steps.append(step)
-        if run and run.trace == trace:
+        if run and run.trace.key == trace.key:
             run.tally.spend += self._priced(call)
             if run.phase != "answered" and not call.derived:
-                run.end = max(run.end, call.at)
+                run.extend(call.at)
 
     def _compaction_reason(self, call: Call, run: Run | None) -> str:
         if run and run.phase == "retrying":
