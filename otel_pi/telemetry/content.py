@@ -13,7 +13,7 @@ from otel_pi.accounting.fold import Carried, Fold
 from otel_pi.sessions.blocks import BLOCK_BYTES, Position, Reader, next_block, read_with
 from otel_pi.sessions.decode import decode_lines
 from otel_pi.sessions.entries import MessageEntry
-from otel_pi.telemetry.spans import Attributes, SpanRecord
+from otel_pi.telemetry.spans import FINISH_REASONS, Attributes, SpanRecord
 
 REMEMBERED_FILES = 256
 
@@ -67,7 +67,8 @@ def _attributes(message: Json, inputs: list[Json], arguments: dict[str, object])
             "gen_ai.tool.call.arguments": called_with[: limits.CAPTURED_CHARACTERS],
             "gen_ai.tool.call.result": _text(message)[: limits.CAPTURED_CHARACTERS],
         }
-    reply = _message(message) | {"finish_reason": message.get("stopReason")}
+    stop = values.name(message.get("stopReason"))
+    reply = _message(message) | {"finish_reason": FINISH_REASONS.get(stop, stop)}
     found = {
         "gen_ai.input.messages": _capped([_message(earlier) for earlier in inputs]),
         "gen_ai.output.messages": _capped([reply]),

@@ -47,10 +47,14 @@ class SpanDelivery:
         self._pending: Pending | None = None
         self._requests: deque[list[SpanRecord]] = deque()
         self._discarded = 0
+        self._counting_since = 0
 
     def step(self) -> bool:
         """Send the next part of the stream. False once there is none."""
-        if self._pending is None:
+        # `forget` moves this time. What it removed must not go out once an outage ends.
+        counting_since = self._feed.ledger.get("counting_since")
+        if self._pending is None or counting_since != self._counting_since:
+            self._counting_since = counting_since
             self._pending = self._feed.next(clock.now())
             if self._pending is None:
                 return False

@@ -14,6 +14,9 @@ DEFAULT_TIMEOUT_MS = 10_000
 # Python's exporters read a timeout as seconds, the specification as milliseconds. No export can
 # finish within this many milliseconds, and none should wait this many seconds.
 LEAST_TIMEOUT_MS = 100
+# For a timeout of 0, which asks for none. A dead connection must still be given up some day.
+LONGEST_TIMEOUT_MS = 3_600_000
+TLS_FILES = ("CERTIFICATE", "CLIENT_KEY", "CLIENT_CERTIFICATE")
 
 
 class Endpoint(NamedTuple):
@@ -25,10 +28,21 @@ class Endpoint(NamedTuple):
     timeout_seconds: float
 
 
+def _tidy_environment() -> None:
+    """An empty variable means an unset one, which the SDK does not always honour."""
+    for variable in [name for name in os.environ if name.startswith("OTEL_")]:
+        if variable.startswith("OTEL_PI_"):
+            continue
+        if value := os.environ[variable].strip():
+            os.environ[variable] = value
+        else:
+            del os.environ[variable]
+
+
 def _variable(signal: Signal, name: str) -> tuple[str, str]:
     """The variable that applies, and its value."""
     for variable in (f"OTEL_EXPORTER_OTLP_{signal.upper()}_{name}", f"OTEL_EXPORTER_OTLP_{name}"):
-        if value := os.environ.get(variable, "").strip():
+        if value := os.environ.get(variable):
             return variable, value
     return variable, ""
 
@@ -52,9 +66,10 @@ def _positive(variable: str, value: str, default: float) -> float:
 
 def endpoint_for(signal: Signal) -> Endpoint | None:
     """None when this signal is not to be pushed."""
+    _tidy_environment()
     variable, url = _variable(signal, "ENDPOINT")
     exporters = os.environ.get(f"OTEL_{signal.upper()}_EXPORTER", "").lower() or "otlp"
-    disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+    disabled = os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true"
     if not url or disabled or "otlp" not in exporters.replace(" ", "").split(","):
         return None
     protocol = _choice(signal, "PROTOCOL", PROTOCOLS)
@@ -65,7 +80,11 @@ def endpoint_for(signal: Signal) -> Endpoint | None:
         usable = False
     if not usable or (protocol != "grpc" and parts.scheme not in ("http", "https")):
         raise UserError(f"{variable} is not a URL such as http://localhost:4318")
-    timeout = _positive(*_variable(signal, "TIMEOUT"), DEFAULT_TIMEOUT_MS)
+    for variable, path in (_variable(signal, name) for name in TLS_FILES):
+        if path and not os.access(path, os.R_OK):
+            raise UserError(f"{variable} is {path!r}, which cannot be read")
+    variable, text = _variable(signal, "TIMEOUT")
+    timeout = LONGEST_TIMEOUT_MS if text == "0" else _positive(variable, text, DEFAULT_TIMEOUT_MS)
     return Endpoint(
         signal,
         protocol,

@@ -86,6 +86,11 @@ class Exporter:
             verdict: Literal["refused", "failed"] = "refused" if status in (400, 413) else "failed"
             self._reply = Reply(verdict, f"HTTP {status}", wait_seconds=wait_seconds)
             return
+        # A login page, or the UI of a trace store, answers 200 to any path and stores nothing.
+        is_html = response.headers.get("Content-Type", "").startswith("text/html")
+        if is_html and response.content.lstrip().startswith(b"<"):
+            self._reply = Reply("failed", "it answers with a web page, and so is no OTLP receiver")
+            return
         try:
             self._note_answer(ExportTraceServiceResponse.FromString(response.content))
         except DecodeError:

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from opentelemetry.exporter.prometheus import PrometheusMetricReader
-from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics import AlwaysOffExemplarFilter, MeterProvider
 from opentelemetry.sdk.metrics.export import MetricReader
 from opentelemetry.sdk.resources import Resource
 from prometheus_client import CollectorRegistry, generate_latest
@@ -44,7 +44,10 @@ class Exposition:
             pass
 
         reader = Reader(disable_target_info=True, scope_info_enabled=False, registry=self._registry)
-        self._provider = MeterProvider([reader], Resource.get_empty(), shutdown_on_exit=False)
+        # Given no filter, the SDK reads a variable, and raises on values that others accept.
+        self._provider = MeterProvider(
+            [reader], Resource.get_empty(), AlwaysOffExemplarFilter(), shutdown_on_exit=False
+        )
 
     def render(self, snapshot: Snapshot) -> bytes:
         """Few series change between two scrapes, so only those go through the exporter again."""

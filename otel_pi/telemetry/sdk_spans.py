@@ -10,10 +10,11 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from otel_pi import __version__
+from otel_pi.errors import UserError
 from otel_pi.telemetry.ids import trace_id
+from otel_pi.telemetry.producer import NANOS_PER_MILLI
 from otel_pi.telemetry.spans import SpanRecord
 
-NANOS_PER_MILLI = 1_000_000
 _SAMPLED = api.TraceFlags(api.TraceFlags.SAMPLED)
 
 
@@ -50,7 +51,11 @@ def _context(trace: int, span: int) -> api.SpanContext:
 class SpanMaker:
     def __init__(self, resource: Resource) -> None:
         self._factory = _Factory()
-        provider = TracerProvider(ALWAYS_ON, resource, False, id_generator=self._factory)
+        try:
+            provider = TracerProvider(ALWAYS_ON, resource, False, id_generator=self._factory)
+        except ValueError as error:
+            # It names the `OTEL_*_LIMIT` variable at fault.
+            raise UserError(str(error)) from None
         provider.add_span_processor(self._factory)
         self._tracer = provider.get_tracer("otel-pi", __version__)
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from otel_pi import limits
 from otel_pi.accounting.steps import RunStep, ToolStep, run_id
 from otel_pi.accounting.timeline import IDLE, State, WindowLookup
+from otel_pi.clock import DAY
 from otel_pi.ledger import files, rates, segments, sessions
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.sessions import Session
@@ -66,7 +67,11 @@ class SpanFeed:
                 advance = self._stream.read(end, limits.LATEST_MS, FACTS_AT_ONCE)
                 return self._pending(advance, range(since)) if advance else None
             if not ledger.get("history_sent"):
-                advance = self._stream.read(end, now, FACTS_AT_ONCE, lambda s: s.active_at >= since)
+                # Cache warming and late reports are no activity, yet can be traces of their own.
+                active = since - DAY
+                advance = self._stream.read(
+                    end, now, FACTS_AT_ONCE, lambda session: session.active_at >= active
+                )
                 if advance:
                     return self._pending(advance, range(since, limits.LATEST_MS))
         if not ledger.get("history_sent"):

@@ -23,7 +23,7 @@ from otel_pi.text import UNKNOWN, printable
 
 TOOL_ERROR = "tool_error"
 ANOMALY_EVENT = "pi.anomaly"
-_FINISH_REASONS = {"toolUse": "tool_call", "aborted": "error"}
+FINISH_REASONS = {"toolUse": "tool_call", "aborted": "error"}
 
 Attributes = dict[str, Any]
 
@@ -109,8 +109,7 @@ def _call(step: CallStep, card_for: CardLookup) -> SpanRecord:
         "gen_ai.request.model": call.request_model or call.model,
         "gen_ai.response.model": call.model,
         "gen_ai.response.id": call.response_id,
-        "gen_ai.response.finish_reasons": call.stop
-        and (_FINISH_REASONS.get(call.stop, call.stop),),
+        "gen_ai.response.finish_reasons": call.stop and (FINISH_REASONS.get(call.stop, call.stop),),
         "gen_ai.agent.name": call.subagent,
         "http.response.status_code": call.statuses and call.statuses[-1],
         "pi.http.statuses": len(call.statuses) > 1 and call.statuses,
