@@ -122,3 +122,12 @@ def test_a_large_history_is_served_only_whole_and_its_bad_lines_are_logged(home)
     assert eventually(first_answer).total("pi_tokens_total") == 630
     assert 503 in statuses
     assert sidecar.log.count("not JSON") == 3
+
+
+def test_a_raised_label_limit_counts_no_estimate_twice(home):
+    session = home.session()
+    for limit, models in ((1, "abc"), (9, "abc"), (9, "a")):
+        home.configure(f'label_limit = {limit}\n[pricing."*"]\ninput = 1\noutput = 1')
+        for model in models:
+            session.run(1_000_000, 0, model=model)
+        assert home.metrics().total("pi_cost_usd_total") == home.totals()["cost_usd"]

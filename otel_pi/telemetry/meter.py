@@ -13,7 +13,7 @@ from otel_pi.ledger.totals import totals_by
 from otel_pi.settings import Settings
 from otel_pi.telemetry import catalogue as metrics
 from otel_pi.telemetry.increments import Increments
-from otel_pi.telemetry.labels import Slots
+from otel_pi.telemetry.labels import OTHER, Slots
 from otel_pi.telemetry.stream import Advance, StreamReader
 
 FACTS_PER_COMMIT = 20_000
@@ -114,6 +114,7 @@ class Meter:
         for labels, known in counted.items():
             if labels[-1] == "estimated":
                 short[labels[model_of]] -= known.value
+        _credit_folded(short)
         rises = {}
         for labels, cost in current.items():
             gap = cost - counted.get(labels, Series()).value
@@ -122,3 +123,12 @@ class Meter:
             if rise or labels not in counted:
                 rises[metrics.COST.name, labels] = Series(rise)
         series.add(self._ledger, rises)
+
+
+def _credit_folded(short: dict[Labels, float]) -> None:
+    """A model that gets a slot once the limit is raised has its past counted under `_other`."""
+    for provider, model in list(short):
+        for folded in ((provider, OTHER), (OTHER, model), (OTHER, OTHER)):
+            if (credit := min(short[provider, model], -short.get(folded, 0))) > 0:
+                short[provider, model] -= credit
+                short[folded] += credit
