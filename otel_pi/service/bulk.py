@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import threading
 from subprocess import PIPE
 
 import msgspec
@@ -42,8 +43,7 @@ async def catch_up_apart(ingest: Ingest, progress: Progress | None) -> None:
         assert child.stdin is not None
         assert child.stdout is not None
         order = Order(os.fsencode(ingest.ledger.path), ingest.settings)
-        await child.stdin.send(msgspec.json.encode(order))
-        await child.stdin.aclose()
+        await child.stdin.send(msgspec.json.encode(order) + b"\n")
         lines = BufferedByteReceiveStream(child.stdout)
         while True:
             try:
@@ -73,14 +73,21 @@ class _Relay(logging.Handler):
             _tell(News(warning=printable(record.getMessage())))
 
 
+def _leave_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
 def _main() -> None:
-    order = msgspec.json.decode(sys.stdin.buffer.read(), type=Order)
+    order = msgspec.json.decode(sys.stdin.buffer.readline(), type=Order)
     logging.getLogger().addHandler(_Relay())
     spare_the_collector()
     try:
         with Ledger(os.fsdecode(order.ledger_path)) as ledger:
             ingest = Ingest(ledger, order.settings)
             ingest.catch_up(progress=lambda done, work: _tell(News(progress=(done, work))))
+            # Counting sends no news. A thread any earlier would keep the reading from forking.
+            threading.Thread(target=_leave_with_parent, daemon=True).start()
             Meter(ledger, order.settings, ingest.prices.window).advance(clock.now())
     except UserError as error:
         _tell(News(failure=printable(str(error))))
