@@ -147,6 +147,15 @@ def find_roots() -> list[Root]:
     return list(roots.values())
 
 
+def own_folder(variable: str, default: str, *below: str) -> Path:
+    """Return one of otel-pi's folders, made if need be, since a mount must exist at the start."""
+    base = Path(os.environ.get(variable, ""))
+    folder = (base if base.is_absolute() else Path.home() / default) / "otel-pi"
+    for path in (folder, folder.joinpath(*below)):
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path
+
+
 def mounts_override(roots: Sequence[Root], config_dir: Path) -> str:
     """Return a Compose file that shows the sidecar its roots and its settings."""
     mounts = [(root.path, root.path) for root in roots] + [(config_dir, Path("/config/otel-pi"))]
@@ -196,9 +205,10 @@ def configure(directory: Path, mode: str | None) -> dict[str, str]:
     }
     if mode == "container":
         roots = find_roots()
-        config_home = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
-        config_dir = Path(config_home, "otel-pi").absolute()
-        config_dir.mkdir(parents=True, exist_ok=True)
+        # The guard keeps the numbers of `--no-session` runs here, beside the host's own ledger.
+        spool = Root(own_folder("XDG_STATE_HOME", ".local/state", "spool").resolve(), "pi")
+        roots += [] if spool in roots else [spool]
+        config_dir = own_folder("XDG_CONFIG_HOME", ".config")
         (directory / MOUNTS_FILE).write_text(mounts_override(roots, config_dir), encoding="utf-8")
         # Replaces the default mount, which fails where Pi's own folder does not exist.
         values["STACK_SESSIONS"] = str(roots[0].path)

@@ -103,7 +103,7 @@ def test_make_up_mounts_each_agents_sessions_and_never_their_keys(home, clone):
     services = compose_services(clone, HOME=str(home.path))
     for name in SIDECARS:
         mounted = {mount["source"] for mount in binds(services[name]) if mount["read_only"]}
-        others = home.path / ".omp/agent/sessions", home.config.parent
+        others = home.path / ".omp/agent/sessions", home.config.parent, home.state / "spool"
         assert mounted == {str(path) for path in (home.sessions, *others)}
         assert len(mounted) == len(binds(services[name]))
         assert services[name]["user"] == f"{os.getuid()}:{os.getgid()}"
@@ -181,6 +181,16 @@ def test_what_the_container_cannot_reach_is_marked_and_not_taken_for_zero(home, 
     assert [row["id"] for row in seen["rows"]] == ["api"]
     assert "pi_context_window_tokens{" in home.run("metrics").stdout
     assert "pi_context_window_tokens{" not in inside("metrics")
+
+
+def test_the_container_counts_runs_that_pi_does_not_save(home, clone):
+    home.session().run(cost=1)
+    make_up(home, clone)
+    home.session(home.state / "spool").run(cost=2)
+
+    seen = json.loads(program(*contained(home, clone, "report", "--json")))
+
+    assert seen["totals"]["cost_usd"] == home.totals()["cost_usd"] == 3
 
 
 def test_a_folder_that_the_container_may_not_read_is_a_visible_error(home, clone):
