@@ -1,9 +1,16 @@
 """Every metric, declared once. The exposition, the docs and the dashboards' tests read this."""
 
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, TypeVar
+
+from otel_pi.accounting.facts import COMPACTION, Call
+from otel_pi.accounting.steps import CallStep, FailedCompactionStep, RunStep, Step, TurnStep
+from otel_pi.ledger.series import Labels
 
 Kind = Literal["counter", "gauge", "histogram"]
+S = TypeVar("S", bound=Step)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +31,7 @@ class Metric:
 
 
 METRICS: list[Metric] = []
+STEP_COUNTERS: dict[type, list[tuple[Metric, Callable[[Any], Labels | None]]]] = defaultdict(list)
 
 
 def _declare(
@@ -37,12 +45,30 @@ def counter(name: str, unit: str, labels: str, text: str) -> Metric:
     return _declare("counter", name, unit, labels, text)
 
 
+def step_counter(
+    name: str,
+    unit: str,
+    labels: str,
+    text: str,
+    kind: type[S],
+    labels_of: Callable[[S], Labels | None],
+) -> Metric:
+    """Counts the steps of one kind for which `labels_of` gives values, by agent and project too."""
+    metric = counter(name, unit, f"{_PROJECT} {labels}", text)
+    STEP_COUNTERS[kind].append((metric, labels_of))
+    return metric
+
+
 def gauge(name: str, unit: str, labels: str, text: str) -> Metric:
     return _declare("gauge", name, unit, labels, text)
 
 
 def histogram(name: str, unit: str, labels: str, text: str, *bounds: float) -> Metric:
     return _declare("histogram", name, unit, labels, text, tuple(map(float, bounds)))
+
+
+def _model(call: Call) -> Labels:
+    return call.provider, call.model
 
 
 _PROJECT = "agent project"
@@ -76,15 +102,39 @@ INCOMPLETE_CALLS = counter(
 )
 SESSIONS = counter("pi.sessions", "{session}", _PROJECT, "Sessions, those of subagents included.")
 PROMPTS = counter("pi.prompts", "{prompt}", _PROJECT, "User messages.")
-RUNS = counter(
-    "pi.runs", "{run}", f"{_PROJECT} outcome", "Agent runs that have ended or gone idle."
+RUNS = step_counter(
+    "pi.runs",
+    "{run}",
+    "outcome",
+    "Agent runs that have ended or gone idle.",
+    RunStep,
+    lambda step: (step.outcome,),
 )
 TURNS = counter("pi.turns", "{turn}", _MODEL, "Assistant messages, failed ones included.")
-MODEL_ERRORS = counter(
-    "pi.model_errors", "{error}", f"{_MODEL} error_type", "Model requests that failed, by class."
+MODEL_ERRORS = step_counter(
+    "pi.model_errors",
+    "{error}",
+    "provider model error_type",
+    "Model requests that failed, by class.",
+    CallStep,
+    lambda step: (*_model(step.call), step.call.error) if step.call.stop == "error" else None,
 )
-ABORTS = counter("pi.aborts", "{turn}", _MODEL, "Turns that were aborted.")
-RETRIES = counter("pi.retries", "{request}", _MODEL, "Model requests that repeated a failed one.")
+ABORTS = step_counter(
+    "pi.aborts",
+    "{turn}",
+    "provider model",
+    "Turns that were aborted.",
+    TurnStep,
+    lambda step: _model(step.reply) if step.reply.stop == "aborted" else None,
+)
+RETRIES = step_counter(
+    "pi.retries",
+    "{request}",
+    "provider model",
+    "Model requests that repeated a failed one.",
+    CallStep,
+    lambda step: _model(step.call) if step.is_retry else None,
+)
 TOOL_CALLS = counter("pi.tool_calls", "{call}", f"{_PROJECT} tool", "Tool calls that got a result.")
 TOOL_ERRORS = counter(
     "pi.tool_errors", "{call}", f"{_PROJECT} tool", "Tool calls whose result was an error."
@@ -107,15 +157,22 @@ NESTED_COST = counter(
     f"{_PROJECT} tool",
     "The part of all cost that tools reported.",
 )
-COMPACTIONS = counter(
-    "pi.compactions", "{compaction}", f"{_MODEL} reason", "Compactions of the context."
+COMPACTIONS = step_counter(
+    "pi.compactions",
+    "{compaction}",
+    "provider model reason",
+    "Compactions of the context.",
+    CallStep,
+    lambda step: (*_model(step.call), step.reason) if step.call.kind == COMPACTION else None,
 )
 
-COMPACTION_FAILURES = counter(
+COMPACTION_FAILURES = step_counter(
     "pi.compaction_failures",
     "{compaction}",
-    f"{_PROJECT} reason",
+    "reason",
     "Compactions that failed or were aborted. Needs the Pi extension.",
+    FailedCompactionStep,
+    lambda step: (step.reason,),
 )
 SOURCE_TOKENS = counter(
     "pi.source_tokens",

@@ -5,13 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from otel_pi.accounting.context.intake import read_in
-from otel_pi.accounting.facts import ASSISTANT, COMPACTION, Fact
+from otel_pi.accounting.facts import ASSISTANT, Fact
 from otel_pi.accounting.prices import CardLookup
 from otel_pi.accounting.rollup import PROMPTS, roll_up
 from otel_pi.accounting.spend import Spend
 from otel_pi.accounting.steps import (
     CallStep,
-    FailedCompactionStep,
     RunStep,
     Step,
     ToolStep,
@@ -103,38 +102,26 @@ class Increments:
         for step in steps:
             for anomaly in step.anomalies:
                 self.count(metrics.ANOMALIES, (*project, anomaly.rule))
+            for metric, labels_of in metrics.STEP_COUNTERS[type(step)]:
+                if (labels := labels_of(step)) is not None:
+                    self.count(metric, (*project, *labels))
             if type(step) is ToolStep:
                 if step.ran:
                     self.time(metrics.TOOL_DURATION, (session.agent, step.tool.name), step)
                 for nested in step.tool.nested:
                     self.count(metrics.NESTED_CALLS, (*project, nested.name))
-            elif type(step) is CallStep:
-                self._add_call((*project, step.call.provider, step.call.model), step)
-            elif type(step) is TurnStep:
+            elif type(step) is CallStep and step.call.kind == ASSISTANT:
+                self._add_reply(session.agent, step)
+            elif type(step) is TurnStep and not (step.estimated or step.reply.phantom):
                 model = (*project, step.reply.provider, step.reply.model)
-                if step.reply.stop == "aborted":
-                    self.count(metrics.ABORTS, model)
-                if not (step.estimated or step.reply.phantom):
-                    self.time(metrics.TURN_DURATION, model, step)
-            elif type(step) is RunStep:
-                self.count(metrics.RUNS, (*project, step.outcome))
-                if not step.estimated:
-                    self.time(metrics.RUN_DURATION, project, step)
-            elif type(step) is FailedCompactionStep:
-                self.count(metrics.COMPACTION_FAILURES, (*project, step.reason))
+                self.time(metrics.TURN_DURATION, model, step)
+            elif type(step) is RunStep and not step.estimated:
+                self.time(metrics.RUN_DURATION, project, step)
 
-    def _add_call(self, model: Labels, step: CallStep) -> None:
+    def _add_reply(self, agent: str, step: CallStep) -> None:
         call = step.call
-        if call.kind == COMPACTION:
-            self.count(metrics.COMPACTIONS, (*model, step.reason))
-        if call.kind != ASSISTANT:
-            return
-        if call.stop == "error":
-            self.count(metrics.MODEL_ERRORS, (*model, call.error))
-        if step.is_retry:
-            self.count(metrics.RETRIES, model)
         if call.observed and call.observed.first_token is not None:
-            agent_and_model = model[0], call.provider, call.model
+            agent_and_model = agent, call.provider, call.model
             self.observe(metrics.FIRST_TOKEN, agent_and_model, call.observed.first_token / 1000)
         request = (
             "chat",
