@@ -8,6 +8,13 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else "\ufffd" for c in text)
 
 
+def well_formed(name: str) -> str:
+    """A name from the system, with U+FFFD for bytes that are not UTF-8, as Pi would write it."""
+    return (
+        name if name.isascii() else name.encode(errors="surrogateescape").decode(errors="replace")
+    )
+
+
 def dollars(amount: float) -> str:
     """Small amounts keep four places, so that they do not read as free."""
     return f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"

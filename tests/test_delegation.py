@@ -218,3 +218,36 @@ def test_a_long_history_is_linked_as_a_short_one_and_still_takes_late_news(books
 
     expected = {parent.id: (0, 0.25) for parent in parents}
     assert costs(books.report()) == expected | {late.id: (0, 0.5), parents[0].id: (0, 1.25)}
+
+
+@pytest.mark.parametrize("delegate", subagents.REPORT_AND_FILE)
+def test_an_export_read_before_its_original_adds_nothing(books, delegate):
+    parent = Session(books.root, live=False)
+    child = delegate(parent, 10, 1.0)
+    export = Session(books.root, id=parent.id, at=parent.at + 1000, name="export.jsonl")
+    for entry in parent.entries[1:]:
+        export.add(entry)
+    books.report()
+    parent.save()
+    child.save()
+    assert [row["cost_usd"] for row in books.report()["rows"]] == [1.0]
+    assert counter_sum(books.counters(), "pi_cost_usd_total") == 1.0
+
+
+def test_the_side_files_of_a_session_stay_out_once_it_is_excluded(home):
+    project = home.path / "private"
+    home.session(cwd=str(project)).use("taskflow", text="Run id: r1")
+    trace = project / ".pi/taskflows/runs/flow/r1.trace.jsonl"
+    attempt = json.dumps({"kind": "subagent-call", "output": {"usage": flat(10)}}) + "\n"
+    home.write(trace, attempt)
+    assert home.tokens() == 10
+    home.configure('exclude = ["private"]')
+    home.write(trace, attempt * 2)
+    assert home.tokens() == 10
+
+
+def test_files_in_one_temporary_folder_are_read_only_for_their_own_runs(home):
+    for run in ("sa_a_1", "sa_a_11", "sa_aa_1"):
+        home.session(home.path / "tmp/pi-better-subagents/sessions", id=run).reply(10)
+    home.session().use("subagent_spawn", text="Subagent launched: scout id=sa_a_1 (pid 7).")
+    assert home.tokens() == 10

@@ -1,5 +1,5 @@
 from tests.kit import subagents
-from tests.kit.sessions import NOON, flat
+from tests.kit.sessions import NOON, flat, usage
 
 DAY = 86_400_000
 
@@ -61,3 +61,24 @@ def test_before_a_date_keeps_the_rest_of_a_session_and_of_a_subagents_run(home):
     assert home.tokens() == home.metrics().total("pi_tokens_total") == 21
     assert home.totals()["sessions"] == 1
     assert "in the future" in home.refusal("forget", "--before", "2099-01-01", "--yes")
+
+
+def test_a_sessions_name_goes_with_it(home):
+    session = home.session()
+    session.entry("session_info", name="merger-with-acme")
+    session.reply(1)
+    home.run("forget", "merger", "--yes")
+    assert not any(b"merger" in file.read_bytes() for file in home.state.iterdir())
+
+
+def test_spend_after_the_date_keeps_its_idle_session_and_its_root_in_sight(home):
+    warmed, parent = home.session(), home.session()
+    warmed.reply(100)
+    warmed.entry("usage", DAY, kind="cache_warm", usage=usage(20))
+    child = subagents.herdr(parent, 400, 1.0)
+    child.reply(1, takes=DAY)
+
+    home.run("forget", "--before", "2026-08-26", "--yes")
+    assert home.tokens() == home.metrics().total("pi_tokens_total") == 21
+    home.run("forget", parent.id, "--yes")
+    assert home.tokens() == 20

@@ -177,3 +177,12 @@ def test_a_sleep_or_a_set_clock_is_noticed(monkeypatch, caplog, seconds, jumps):
     watched.have_read()
     assert watched.clock_jumps == caplog.text.count(f"time jumped by {seconds:+} s") == jumps
     assert watched.lag_seconds == 0
+
+
+@pytest.mark.usefixtures("unprivileged")
+def test_a_root_inside_a_closed_folder_is_named(home):
+    home.session().reply(1)
+    home.agent.parent.chmod(0)
+    totals = home.totals()
+    home.agent.parent.chmod(0o700)
+    assert (totals["unreadable_paths"], totals["lower_bound"]) == (1, True)

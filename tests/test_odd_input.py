@@ -2,11 +2,17 @@
 
 import json
 import os
+import resource
+import subprocess
+import sys
+from functools import partial
 
 import pytest
 
+from otel_pi.ingest import read
+from tests.kit import subagents
 from tests.kit.books import Books, counter_sum
-from tests.kit.sessions import NOON, Session, line, usage
+from tests.kit.sessions import NOON, Session, flat, line, usage
 
 JUNK = ['"7"', "-5", "1e999", "NaN", "1" + "0" * 5000, "1e300", "true", "[]", "{}", "null", "1.5"]
 
@@ -184,3 +190,114 @@ def test_a_clock_that_was_put_back_loses_nothing(books):
     spans = books.new_spans()
     assert len(spans) == 6
     assert all(0 <= span.step.end - span.step.start < 1000 for span in spans)
+
+
+@pytest.mark.parametrize("stamp", ["0001-01-01T00:00:00+05:00", "9999-12-31T23:59:59-05:00"])
+def test_a_time_at_the_calendars_end_counts_once(books, stamp):
+    session = Session(books.root)
+    session.entry("usage", timestamp=stamp, usage=usage(10))
+    session.fork()
+    assert books.report()["totals"]["tokens"]["input"] == 10
+
+
+def test_a_long_list_of_invalid_items_costs_no_money(books):
+    session = Session(books.root)
+    session.reply(100, content=[{"type": "text", "id": number} for number in range(40)])
+    calls = [{"name": "read", "durationMs": -1}] * 256
+    session.use("codemode", usage=usage(10), nestedCalls={"calls": calls})
+    assert books.report()["totals"]["tokens"]["input"] == 110
+
+
+@pytest.mark.parametrize("text", [b"caf\xe9", rb"\ud83d"])
+def test_broken_text_beside_a_subagents_figure_does_not_hide_it(books, text):
+    session = Session(books.root, live=False)
+    session.use("subagent", {"results": [{"task": "TASK", "usage": flat(10)}]})
+    session.write(session.data.replace(b"TASK", text))
+    assert books.report()["totals"]["tokens"]["input"] == 10
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_paths_that_are_not_utf8_are_read_and_linked(home):
+    odd = os.fsdecode(b"caf\xe9")
+    session = home.session(home.path / f".{odd}/agent/sessions" / odd, name=f"{odd}.jsonl")
+    subagents.omp_task(session, 10, 1.0)
+    home.session(session.path.parent / "subagents" / odd / "call/0").reply(1)
+    assert home.tokens(env={"OTEL_PI_EXCLUDE": f"{odd}-private"}) == 11
+    subagents.omp_task(session, 100, 1.0)
+    assert home.metrics().by("pi_tokens_total", "agent") == {"caf\ufffd": 111}
+
+
+def test_a_relative_session_folder_survives_a_cwd_that_is_no_path(home):
+    home.session(cwd="/work/a\0b").reply(1)
+    home.write(home.agent / "settings.json", {"sessionDir": "history"})
+    assert home.tokens() == 1
+
+
+def test_an_old_copy_does_not_turn_a_session_back(books):
+    session = Session(books.root)
+    session.reply(100)
+    old = session.data
+    session.entry("session_info", 3_600_000, name="checkout")
+    session.reply(10, model="newer")
+    before = books.report()["rows"]
+    (books.root / "imported.jsonl").write_bytes(old)
+    assert books.report()["rows"] == before
+    session.reply(1)
+    assert books.report()["rows"][0]["name"] == "checkout"
+
+
+def test_a_flood_of_bad_lines_is_read_in_parts_and_counted_once(books, monkeypatch):
+    monkeypatch.setattr(read, "JOB_FLAWS", 10)
+    session = Session(books.root)
+    session.write((b"x" * 9999 + b"\n") * 100)
+    session.reply(10)
+    parts = 0
+    for jobs in books.ingest.rounds():
+        books.ingest.run(jobs)
+        parts += 1
+    totals = books.report()["totals"]
+    assert (parts, totals["skipped_lines"], totals["tokens"]["input"]) == (4, 100, 10)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+def test_a_damaged_line_too_long_for_memory_costs_no_other(home):
+    session = home.session()
+    session.write('{"type":"custom","data":"\\ud83d😀'.encode() + b"a" * (60 << 20) + b'"}\n')
+    session.reply(10)
+    cap = partial(resource.setrlimit, resource.RLIMIT_AS, (400 << 20, 400 << 20))
+    totals = home.totals(preexec_fn=cap)
+    assert (totals["skipped_lines"], totals["tokens"]["input"]) == (1, 10)
+
+
+def test_exclude_follows_the_links_in_a_path(home):
+    (home.path / "disk/private").mkdir(parents=True)
+    (home.path / "work").symlink_to(home.path / "disk")
+    home.session(cwd=str(home.path / "disk/private")).reply(100)
+    home.session().reply(1)
+    home.configure('exclude = ["~/work/priv*"]')
+    assert home.tokens() == 1
+
+
+@pytest.mark.parametrize("setting", ['exclude = [""]', r'roots = ["a\u0000"]'])
+def test_a_path_setting_that_is_no_path_is_refused(home, setting):
+    home.configure(setting)
+    assert "empty or holds a NUL" in home.refusal("report")
+
+
+def test_the_calendars_ends_stand_for_no_bound(home):
+    home.session().reply(1)
+    assert home.tokens("--since", "0001-01-01T00:00Z", "--until", "9999-12-31") == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs forked workers")
+def test_a_killed_worker_loses_nothing(home):
+    for _ in range(800):
+        home.session().reply(1)
+    script = (
+        "import os; from otel_pi.ingest import workers; from otel_pi.cli import main;"
+        "os.sched_getaffinity = lambda _: {0, 1};"
+        "workers._start_worker = lambda: os._exit(9); main()"
+    )
+    command = [sys.executable, "-c", script, "report", "--json"]
+    done = subprocess.run(command, env=home.env, capture_output=True, check=True)
+    assert json.loads(done.stdout)["totals"]["tokens"]["input"] == 800

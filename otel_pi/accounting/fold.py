@@ -52,7 +52,6 @@ class Carried(Struct, omit_defaults=True):
     last_at: int = 0
     # Whether the file begins with history from before its header, as a fork does.
     inherits: bool | None = None
-    name: str = ""
     provider: str = ""
     model: str = ""
     # The id of the last reply, if Pi may yet retry it.
@@ -86,6 +85,8 @@ class Fold:
         self.facts: list[Fact] = []
         self.reports: list[Report] = []
         self.has_child_usage = False
+        # Set if these entries name the session. It is not carried, so that `forget` can erase it.
+        self.name: str | None = None
         parent = Parent(carried.session_id, carried.cwd, path, carried.memory)
         self.delegator = Delegator(parent, carried.parent, carried.started)
 
@@ -145,7 +146,7 @@ class Fold:
             case entries.ModelChange():
                 carried.provider, carried.model = entry.provider, entry.model_id
             case entries.SessionInfo():
-                carried.name = entry.name
+                self.name = entry.name
             case entries.UsageEntry():
                 kind, model = entry.kind or "usage", (entry.provider, entry.model)
                 call = side_call(_content_key(entry), at, kind, entry.usage, model)
@@ -203,4 +204,9 @@ def _nested(nested: entries.NestedCalls) -> tuple[NestedTool, ...]:
 
 def _content_key(entry: Entry) -> int:
     """Copies change an entry's own id and the id of its parent."""
-    return identity(msgspec.structs.replace(entry, id=None, parent_id=None))
+    content = msgspec.structs.replace(entry, id=None, parent_id=None)
+    try:
+        return identity(content)
+    except OverflowError:
+        # In UTC, its time lies outside the years 1 to 9999.
+        return identity(msgspec.structs.replace(content, timestamp=None), str(entry.timestamp))

@@ -12,11 +12,11 @@ from otel_pi.accounting.prices import price
 from otel_pi.accounting.spend import NOTHING, Spend, total
 from otel_pi.doctor.finding import Finding, Status
 from otel_pi.ingest.catch_up import Ingest, Progress
+from otel_pi.ingest.discover import has_excluded_file
 from otel_pi.ledger import files, forget, rates, segments, sessions
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.sessions import Session
 from otel_pi.ledger.totals import Totals, totals_by
-from otel_pi.sessions.projects import is_excluded
 from otel_pi.text import compact, counted, dollars, short_id
 
 TOPIC = "verify"
@@ -98,7 +98,7 @@ def _why_only_kept(ingest: Ingest, paid: _Paid, only_read: dict[int, _Paid], beg
     paths = [path for path in files.paths_of(ingest.ledger, session.number) if os.path.exists(path)]
     if not paths:
         return "the session files were deleted or moved away"
-    if any(is_excluded(ingest.settings.exclude, path, session.cwd) for path in paths):
+    if has_excluded_file(ingest.ledger, session.number, ingest.settings.exclude):
         return "read before `exclude` matched them; `otel-pi forget` removes them"
     if not any(path in ingest.files for path in paths):
         return "the files are no longer under a root"

@@ -21,6 +21,7 @@ from otel_pi.sessions.blocks import read_small
 from otel_pi.sessions.roots import Root
 from otel_pi.sessions.scan import SUFFIX, Found, Scan
 from otel_pi.settings import Settings
+from otel_pi.text import well_formed
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ class Ingest:
         self._price_edition = 0
         self._card_for = rates.lookup(self.ledger, self.prices.card)
         # Other globs may let a file in that was kept out, so they make every file look changed.
-        self._salt = identity(*settings.exclude) if settings.exclude else 0
+        self._salt = identity(*map(well_formed, settings.exclude)) if settings.exclude else 0
 
     def changed(self, paths: Collection[str]) -> set[str]:
         """Those of these known files that have been written since they were read."""
@@ -130,7 +131,7 @@ class Ingest:
     def _plan(self, scan: Scan) -> list[Job]:
         changed = [path for path, found in scan.files.items() if self._is_changed(path, found)]
         # Pi's file names start with their time, so this reads most originals before their copies.
-        changed.sort(key=os.path.basename)
+        changed.sort(key=lambda path: os.path.basename(path).removesuffix(SUFFIX))
         with self.ledger.reading():
             jobs = [job for path in changed if (job := self._job(scan, path))]
         self._choose_detail(jobs)
@@ -248,7 +249,8 @@ class Ingest:
         return root.path in self.unreadable or any(p.startswith(inside) for p in self.files)
 
     def _note_unreadable(self, path: str, cause: str) -> None:
-        if os.path.lexists(os.path.dirname(path)):
+        """A session from another machine may name a path in a home that is closed to us."""
+        if os.path.lexists(os.path.dirname(path)) or any(root.path == path for root in self.roots):
             self._report_unreadable(path, cause)
 
     def _report_unreadable(self, path: str, cause: str) -> None:

@@ -1,6 +1,5 @@
 """Decide where to look: the roots, and whatever known sessions name outside them."""
 
-import glob
 import os
 from collections.abc import Iterator, Sequence
 
@@ -10,8 +9,9 @@ from otel_pi.accounting.delegation.sources.prime import ARTIFACTS
 from otel_pi.ledger import files, reports, sessions
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.reports import Lead
+from otel_pi.sessions.projects import is_excluded
 from otel_pi.sessions.roots import DEFAULT_AGENT, Root, find_roots
-from otel_pi.sessions.scan import Scan
+from otel_pi.sessions.scan import Listings, Scan
 from otel_pi.settings import Settings
 
 SPOOL = "spool"
@@ -31,17 +31,22 @@ def widen(
     scan: Scan, ledger: Ledger, settings: Settings, roots: Sequence[Root], since: int
 ) -> list[tuple[Lead, str]]:
     """Add the sessions named from `since` on, and return the side files that are no sessions."""
+    ending_in = Listings().ending_in
     with ledger.reading():
         leads = reports.leads(ledger, since)
+        if settings.exclude:
+            leaders = {lead.session for lead in leads}
+            excluded = {n for n in leaders if has_excluded_file(ledger, n, settings.exclude)}
+            leads = [lead for lead in leads if lead.session not in excluded]
         for path, agent in files.adopted(ledger):
             scan.add(path, agent, depth=0)
         for root in roots:
             artifacts = os.path.join(os.path.dirname(root.path), ARTIFACTS)
-            for folder in glob.glob(os.path.join(glob.escape(artifacts), "*")):
+            for folder in ending_in(artifacts, ""):
                 if sessions.with_id(ledger, os.path.basename(folder)):
                     scan.add(folder, root.agent)
     side_files = []
-    places = Places(os.path.expanduser("~"), list(_temp_folders(settings)))
+    places = Places(os.path.expanduser("~"), list(_temp_folders(settings)), ending_in)
     for lead in leads:
         if (follow := lead.follow) in scan.files:
             continue
@@ -50,7 +55,7 @@ def widen(
             if os.path.isabs(follow):
                 scan.add(follow, lead.agent, depth=1)
             continue
-        for path in (p for pattern in source.locate(follow, places) for p in _matches(pattern)):
+        for path in filter(os.path.lexists, source.locate(follow, places)):
             if source.read_side:
                 side_files.append((lead, path))
             else:
@@ -58,8 +63,9 @@ def widen(
     return side_files
 
 
-def _matches(pattern: str) -> list[str]:
-    return [] if "\0" in pattern else glob.glob(pattern)
+def has_excluded_file(ledger: Ledger, session: int, globs: Sequence[str]) -> bool:
+    cwd = sessions.get(ledger, session).cwd
+    return any(is_excluded(globs, path, cwd) for path in files.paths_of(ledger, session))
 
 
 def _temp_folders(settings: Settings) -> Iterator[str]:

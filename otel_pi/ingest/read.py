@@ -22,12 +22,14 @@ from otel_pi.sessions.decode import Flaw, decode_block, decode_lines, find_heade
 from otel_pi.sessions.entries import ChildUsage
 from otel_pi.sessions.projects import is_excluded, project_of
 from otel_pi.sessions.scan import Found
+from otel_pi.text import well_formed
 
 if TYPE_CHECKING:
     from otel_pi.accounting.detail import Detail
 
 # A longer file takes several jobs, which bounds both memory and the size of a transaction.
 JOB_BYTES = 16 * limits.MIB
+JOB_FLAWS = 10_000
 
 
 class Place(Struct, array_like=True):
@@ -103,7 +105,7 @@ def read_job(job: Job) -> Reader[Reading]:
                 detail = detail and (yield from _begin_detail(job, carried, None))
                 continue
         position = block.after
-        if position.offset - start >= JOB_BYTES:
+        if position.offset - start >= JOB_BYTES or len(flaws) >= JOB_FLAWS:
             break
         block = yield from next_block(position, found.size)
 
@@ -121,7 +123,7 @@ def read_job(job: Job) -> Reader[Reading]:
         flaws,
         msgspec.msgpack.encode(Cursor(position, mark, found.inode, size, fold.carried, notes)),
         finished,
-        _describe(job, fold),
+        _describe(job, fold, resumed),
         make_parcel(fold.facts) if fold.facts else None,
     )
 
@@ -139,7 +141,7 @@ def _begin(
     """The state at the start of a file, or None if the file is no session."""
     before_header: list[Flaw] = []
     if header := find_header(block.lines, before_header) if block else None:
-        name = os.path.basename(job.path).removesuffix(".jsonl").encode(errors="replace").decode()
+        name = well_formed(os.path.basename(job.path).removesuffix(".jsonl"))
         session_id = (header.id or name)[: limits.NAME_CHARACTERS]
         started = entry_time(header) or min(job.found.modified, limits.LATEST_MS - 1)
         parent = _real(parent_mark(header.parent_session or header.branched_from))
@@ -191,7 +193,7 @@ def _real(mark: str) -> str:
     return mark
 
 
-def _describe(job: Job, fold: Fold) -> Description:
+def _describe(job: Job, fold: Fold, appended: bool) -> Description:
     carried = fold.carried
     activity = (f.at for f in reversed(fold.facts) if type(f) is not Call or f.kind != CACHE_WARM)
     active_at = next(activity, None)
@@ -202,9 +204,10 @@ def _describe(job: Job, fold: Fold) -> Description:
         project_of(carried.cwd),
         carried.started,
         active_at and (max(active_at, carried.started) if carried.inherits else active_at),
-        carried.name,
+        fold.name,
         carried.provider,
         carried.model,
         carried.parent if carried.inherits is False else "",
         carried.marker,
+        appended,
     )

@@ -37,6 +37,8 @@ def read_batch(jobs: Sequence[Job]) -> list[Reading]:
             readings.append(read_with(job.path, read_job(job)))
         except OSError as error:
             readings.append(failed(job, error))
+        except MemoryError:
+            readings.append(Reading(job, [], error="not enough memory"))
     return readings
 
 
@@ -50,20 +52,23 @@ def read_all(jobs: Sequence[Job]) -> Iterator[list[Reading]]:
         return
 
     import multiprocessing
-    from concurrent.futures import Future, ProcessPoolExecutor
+    from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 
     # Forking saves each worker its imports, but is safe only on Linux and with no other thread.
     can_fork = sys.platform == "linux" and threading.active_count() == 1
     context = multiprocessing.get_context("fork" if can_fork else "spawn")
     pool = ProcessPoolExecutor(workers, context, initializer=_start_worker)
+    pending: deque[Future[list[Reading]]] = deque()
+    done = 0
     try:
-        pending: deque[Future[list[Reading]]] = deque()
-        for batch in batches:
-            pending.append(pool.submit(read_batch, batch))
-            if len(pending) > 2 * workers:
-                yield pending.popleft().result()
-        while pending:
+        while done < len(batches):
+            ahead = batches[done + len(pending) : done + 2 * workers + 1]
+            pending.extend(pool.submit(read_batch, batch) for batch in ahead)
             yield pending.popleft().result()
+            done += 1
+    except BrokenExecutor:
+        # The system kills a worker when memory is short, and one process needs less.
+        yield from map(read_batch, batches[done:])
     finally:
         pool.shutdown(cancel_futures=True)
 

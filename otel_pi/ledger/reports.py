@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from otel_pi.accounting.delegation import marks
 from otel_pi.accounting.facts import Fact, Report
 from otel_pi.ledger import relink
 from otel_pi.ledger.database import Ledger
@@ -74,7 +75,8 @@ def groups_of(ledger: Ledger, owner: int) -> dict[str, list[Report]]:
     query = "SELECT merged_group, report FROM reports WHERE owner = ?"
     for group, packed in ledger.execute(query, (owner,)):
         report = _decode_report(packed)
-        # Merged groups may use one name for different runs.
-        report.run = f"{report.group}\n{report.run}"
+        # Merged groups may use one name for different runs, unless they are names of one file.
+        if not marks.names_a_place(report.group):
+            report.run = f"{report.group}\n{report.run}"
         groups[group].append(report)
     return groups

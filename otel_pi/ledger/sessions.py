@@ -19,11 +19,14 @@ class Description(msgspec.Struct, gc=False):
     started: int
     # When a person or the agent last did something, or None if nothing new shows that.
     active_at: int | None
-    name: str
+    # None if nothing new names it.
+    name: str | None
     provider: str
     model: str
     named_parent: str
     marker: Marker | None
+    # Whether the file grew since it was last read. If not, it may be an old copy.
+    appended: bool
 
 
 class Session(NamedTuple):
@@ -46,18 +49,22 @@ class Session(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(Session._fields)} FROM sessions"
-# A session that ended before a forgotten date stays out of sight until it is resumed.
-VISIBLE = (
-    "NOT forgotten AND active_at >= "
-    "coalesce((SELECT value FROM meta WHERE name = 'forgotten_before'), 0)"
-)
+# A session that ended before a forgotten date is out of sight, unless it has spend after it.
+VISIBLE = """NOT forgotten AND (
+    active_at >= coalesce((SELECT value FROM meta WHERE name = 'forgotten_before'), 0)
+    OR EXISTS (
+        SELECT 1 FROM sessions member CROSS JOIN spend ON spend.session = member.number
+        WHERE member.number = sessions.number OR member.root = sessions.number
+    )
+)"""
 
 
 def describe(ledger: Ledger, new: Description) -> int:
     """Add or update a session, and return its number."""
     marker = new.marker and msgspec.msgpack.encode(new.marker)
     known = ledger.execute(
-        "SELECT number, started, named_parent, marker FROM sessions WHERE id = ? AND cwd = ?",
+        "SELECT number, active_at, started, named_parent, marker FROM sessions"
+        " WHERE id = ? AND cwd = ?",
         (new.id, new.cwd),
     ).fetchone()
     if known is None:
@@ -67,22 +74,27 @@ def describe(ledger: Ledger, new: Description) -> int:
             " model, named_parent, marker, root) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
             # Its own root, until a relink says otherwise.
             " (SELECT coalesce(max(number), 0) + 1 FROM sessions))",
-            (*row, new.name, new.provider, new.model, new.named_parent, marker),
+            (*row, new.name or "", new.provider, new.model, new.named_parent, marker),
         )
         return inserted.lastrowid or 0
     # An export or import is the same session, but the original knows best where it came from.
-    number, started, named_parent, known_marker = known
+    number, active_at, started, named_parent, known_marker = known
     if new.started < started:
         started, named_parent = new.started, new.named_parent
     origin = started, named_parent or new.named_parent, marker or known_marker
-    if origin != tuple(known[1:]):
+    if origin != tuple(known[2:]):
         relink.request(ledger, [number])
     ledger.execute(
-        "UPDATE sessions SET started = ?, named_parent = ?, marker = ?, unsettled = 1,"
-        " active_at = coalesce(?, active_at), name = ?, provider = ?, model = ?"
+        "UPDATE sessions SET started = ?, named_parent = ?, marker = ?, unsettled = 1"
         " WHERE number = ? AND NOT forgotten",
-        (*origin, new.active_at, new.name, new.provider, new.model, number),
+        (*origin, number),
     )
+    if new.appended or (new.active_at or new.started) >= active_at:
+        ledger.execute(
+            "UPDATE sessions SET active_at = coalesce(?, active_at), name = coalesce(?, name),"
+            " provider = ?, model = ? WHERE number = ? AND NOT forgotten",
+            (new.active_at, new.name, new.provider, new.model, number),
+        )
     return int(number)
 
 

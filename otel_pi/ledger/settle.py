@@ -21,6 +21,9 @@ from otel_pi.ledger import relink, reports, rollups, segments, spools
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.packing import make_parcel
 
+# What each session delegated through a source, for those whose whole subtree is reconciled.
+_Below = dict[tuple[int, str], Spend]
+
 
 def settled_through(ledger: Ledger) -> int:
     return int(ledger.get("settled", 0))
@@ -44,7 +47,8 @@ def settle(ledger: Ledger, card_for: CardLookup) -> None:
             + segments.take_derived(ledger, owner)
             for owner in owners
         }
-        after = {owner: _reconcile(ledger, owner, card_for) for owner in owners}
+        below: _Below = {}
+        after = {owner: _reconcile(ledger, owner, card_for, below) for owner in owners}
         # Compared across owners, since a report moves when an older session turns out to hold it.
         old = {call.key: call.spend for calls in before.values() for call in calls}
         new = {call.key: call.spend for calls in after.values() for call in calls}
@@ -73,11 +77,16 @@ def _owners_deepest_first(ledger: Ledger) -> list[int]:
         NO_SESSION,
     )
 
+    depths: dict[int | None, int] = {None: 0}
+
     def depth(session: int | None) -> int:
-        levels = 0
-        while session := ledger.one("SELECT parent FROM sessions WHERE number = ?", session):
-            levels += 1
-        return levels
+        trail = []
+        while session not in depths:
+            trail.append(session)
+            session = ledger.one("SELECT parent FROM sessions WHERE number = ?", session)
+        for member in reversed(trail):
+            depths[member], session = depths[session] + 1, member
+        return depths[session]
 
     return sorted(owners, key=depth, reverse=True)
 
@@ -96,25 +105,29 @@ def _sum(ledger: Ledger, session: int, condition: str, *parameters: object) -> S
     return Spend(int(plain), int(output), int(read), int(write), cost)
 
 
-def _below(ledger: Ledger, session: int, source: str) -> Spend:
+def _below(ledger: Ledger, owner: int, session: int, source: str, known: _Below) -> Spend:
     """All that a session delegated through one source, at any depth."""
     spend, generation = NOTHING, [session]
     query = "SELECT number FROM sessions WHERE parent = ? AND source = ?"
     while generation:
+        spend += total(known[n, source] for n in generation if (n, source) in known)
+        generation = [n for n in generation if (n, source) not in known]
         spend += total(_sum(ledger, n, "derived AND source = ?", source) for n in generation)
         generation = [child for n in generation for child in ledger.column(query, n, source)]
         spend += total(_sum(ledger, child, "kind = ?", ASSISTANT) for child in generation)
+    if ledger.one("SELECT parent FROM sessions WHERE number = ?", session) == owner:
+        known[session, source] = spend
     return spend
 
 
-def _reconcile(ledger: Ledger, owner: int, card_for: CardLookup) -> list[Call]:
+def _reconcile(ledger: Ledger, owner: int, card_for: CardLookup, below: _Below) -> list[Call]:
     children = [
         Child(
             source,
             group,
             _sum(ledger, child, "kind = ?", ASSISTANT),
             _sum(ledger, child, "kind = ? AND NOT failed", ASSISTANT),
-            partial(_below, ledger, child, source),
+            partial(_below, ledger, owner, child, source, below),
         )
         for child, source, group in _children(ledger, owner)
         if source not in (NO_SESSION, SHELL)

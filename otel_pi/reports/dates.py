@@ -8,6 +8,8 @@ from otel_pi.errors import UserError
 from otel_pi.ledger.totals import ALL_TIME, Period
 
 FORMS = "2026-08-25, 2026-08, 2026-08-25T14:30, today, yesterday or 7d"
+# People type such dates as 9999-12-31 for no bound, which the system's calendar cannot convert.
+FIRST, LAST = date(1971, 1, 1), date(2999, 12, 31)
 
 
 def span_of(text: str, option: str) -> Period:
@@ -23,14 +25,19 @@ def span_of(text: str, option: str) -> Period:
             return Period(*clock.month_of(_day(date(int(found[1]), int(found[2]), 15)).since))
         if found := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)|(\d{4})(\d\d)(\d\d)", typed):
             return _day(date(*(int(part) for part in found.groups() if part)))
-        moment = clock.millis(datetime.fromisoformat(text.strip().upper()))
+        given = datetime.fromisoformat(text.strip().upper())
+        moment = clock.millis(datetime.combine(_bounded(given.date()), given.timetz()))
     except (ValueError, OverflowError, OSError):
         raise UserError(f"{option}: {text!r} is not a date such as {FORMS}") from None
     return Period(moment, moment)
 
 
+def _bounded(day: date) -> date:
+    return min(max(day, FIRST), LAST)
+
+
 def _day(day: date) -> Period:
-    return Period(*clock.day_of(clock.millis(datetime.combine(day, time(12)))))
+    return Period(*clock.day_of(clock.millis(datetime.combine(_bounded(day), time(12)))))
 
 
 def period_between(since: str | None, until: str | None) -> Period:

@@ -70,6 +70,7 @@ class Family:
             unpriced_calls=int(pricing == "unpriced"),
             incomplete_calls=int(call.incomplete),
             **call.spend.by_type(),
+            reasoning=min(call.reasoning or 0, call.output),
             cost=cost,
             estimated=cost * (pricing == "estimated"),
             subscription=cost * (call.provider in self._subscriptions),

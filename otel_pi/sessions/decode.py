@@ -20,6 +20,9 @@ _ENTRY_START = re.compile(r'\{"type":"\w+","(?:id|timestamp)":')
 _ERROR_PATH = re.compile(r" - at `\$(.*)`$")
 _TOKEN_COUNTS = ("input", "output", "cacheRead", "cacheWrite")
 _MOST_REPAIRS = 24
+# After this many, a list with a bad item goes whole, so that it cannot use up the rest.
+_MOST_ITEM_REPAIRS = 12
+_PADDING = "\0 \t\r\n"
 _NOT_A_NUMBER = "not a finite number"
 
 
@@ -57,7 +60,10 @@ def decode_lines(block: bytes | memoryview, offset: int, flaws: list[Flaw]) -> I
             yield Line(_DECODER.decode(line), line)
         except _FAILURES:
             problems: list[tuple[Reason, str]] = []
-            yield from _salvage(line.decode("utf-8-sig", "replace").strip("\0 \t\r\n"), problems)
+            try:
+                yield from _salvage(line.decode("utf-8-sig", "replace").strip(_PADDING), problems)
+            except MemoryError:
+                problems = [("too_long", "the line is damaged, and too long to repair in memory")]
             flaws.extend(Flaw(offset, *problem) for problem in problems[:1])
         offset += len(line)
 
@@ -68,7 +74,7 @@ def is_whole_entry(text: bytes) -> bool:
         return False
     try:
         _load(text.decode("utf-8-sig", "replace"))
-    except _Unusable:
+    except (_Unusable, MemoryError):
         return False
     return True
 
@@ -129,7 +135,7 @@ def _repair(document: dict[str, Any], problems: list[tuple[Reason, str]]) -> Lin
     """Drop the fields that the decoder refuses, one by one, until it takes the rest."""
     import json
 
-    for _ in range(_MOST_REPAIRS):
+    for repairs in range(_MOST_REPAIRS):
         try:
             text = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
             clean = text.encode("utf-8", "replace")
@@ -142,7 +148,10 @@ def _repair(document: dict[str, Any], problems: list[tuple[Reason, str]]) -> Lin
             if path in ("", ".type", ".message.role"):
                 entry_id, parent_id = document.get("id"), document.get("parentId")
                 return Line(Unknown(_text(entry_id), _text(parent_id)), clean)
-            if _drop(document, path, too_long="length <=" in str(error)):
+            too_long = "length <=" in str(error)
+            if repairs >= _MOST_ITEM_REPAIRS and "[" in path:
+                path, too_long = path.partition("[")[0], False
+            if _drop(document, path, too_long):
                 problems.append(("invalid_field", f"{path[1:]} is invalid and was left out"))
     raise _Unusable("invalid_field", "too many invalid fields")
 

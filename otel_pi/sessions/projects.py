@@ -46,8 +46,10 @@ def _main_checkout(marker: str) -> str | None:
 
 def is_excluded(globs: Sequence[str], path: str, cwd: str) -> bool:
     """A glob that matches a folder also matches all that is inside it."""
-    for glob in globs:
-        pattern = os.path.expanduser(glob).rstrip("/" + os.sep)
+    patterns = {os.path.expanduser(glob) for glob in globs}
+    # Files and working folders are known by their real paths, but people type the links to them.
+    patterns |= {os.path.realpath(pattern) for pattern in patterns if os.path.isabs(pattern)}
+    for pattern in (pattern.rstrip("/" + os.sep) for pattern in patterns):
         anywhere = pattern if os.path.isabs(pattern) else os.path.join("*", pattern)
         if fnmatch(project_of(cwd), pattern) or any(
             fnmatch(subject + os.sep, form)

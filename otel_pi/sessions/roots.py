@@ -3,11 +3,13 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
 
 from otel_pi.sessions.blocks import read_small
+from otel_pi.text import well_formed
 
 DEFAULT_AGENT = "pi"
 
@@ -48,7 +50,7 @@ def agent_folders() -> list[AgentFolder]:
         if name == DEFAULT_AGENT or any(
             os.path.lexists(os.path.join(path, sign)) for sign in ("sessions", "settings.json")
         ):
-            found.append(AgentFolder(path, name, "default folder"))
+            found.append(AgentFolder(path, well_formed(name), "default folder"))
     return found
 
 
@@ -101,5 +103,7 @@ def read_agent_settings(path: str) -> dict[str, Any]:
 def _from_settings(path: str, agent: str, cwds: list[str]) -> Iterator[Root]:
     folder = read_agent_settings(path).get("sessionDir")
     if isinstance(folder, str) and folder and "\0" not in folder:
-        for cwd in cwds:
-            yield Root(absolute(folder, cwd), agent, f"sessionDir in {path}")
+        for cwd in (cwd for cwd in cwds if "\0" not in cwd):
+            # Our own working folder may have been deleted.
+            with suppress(FileNotFoundError):
+                yield Root(absolute(folder, cwd), agent, f"sessionDir in {path}")

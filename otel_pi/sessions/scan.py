@@ -2,6 +2,8 @@
 
 import os
 import stat
+from bisect import bisect_left
+from collections.abc import Iterator
 
 from msgspec import Struct
 
@@ -17,6 +19,23 @@ class Found(Struct, frozen=True, gc=False):
     inode: int
     # Differs after any write, even one that puts the old size and mtime back.
     stamp: int
+
+
+class Listings:
+    """Finds names by their ending, and lists each folder once however often it is asked."""
+
+    def __init__(self) -> None:
+        self._backwards: dict[str, list[str]] = {}
+
+    def ending_in(self, folder: str, ending: str) -> Iterator[str]:
+        if folder not in self._backwards:
+            try:
+                self._backwards[folder] = sorted(name[::-1] for name in os.listdir(folder))
+            except (OSError, ValueError):
+                self._backwards[folder] = []
+        names, start = self._backwards[folder], ending[::-1]
+        for name in names[bisect_left(names, start) : bisect_left(names, start + "\U0010ffff")]:
+            yield os.path.join(folder, name[::-1])
 
 
 class Scan:

@@ -55,3 +55,9 @@ class Settings(Section, kw_only=True):
     # None until the user sets one. The defaults apply all the same, but raise no alert.
     budget: Budget | None = None
     guard: Guard = field(default_factory=Guard)
+
+    def __post_init__(self) -> None:
+        for name in ("roots", "exclude", "temp_folders"):
+            # An empty glob would match every session, and an empty root is the working folder.
+            if any(not path or "\0" in path for path in getattr(self, name)):
+                raise ValueError(f"{name} has an item that is empty or holds a NUL character")

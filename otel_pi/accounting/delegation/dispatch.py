@@ -12,6 +12,7 @@ from otel_pi.accounting.delegation import marks, sources, values
 from otel_pi.accounting.delegation.source import Marker, Notice, Parent, Source
 from otel_pi.accounting.facts import Fact, Report, identity
 from otel_pi.sessions.entries import ChildUsage, Custom, CustomMessage, SessionInfo, ToolResult
+from otel_pi.text import well_formed
 
 
 @cache
@@ -101,8 +102,9 @@ def marker_in(entry: SessionInfo | Custom) -> Marker | None:
 
 
 def marker_in_path(path: str) -> Marker | None:
+    path = well_formed(path).replace("\\", "/")
     for source in all_sources().values():
-        if source.marker_in_path and (marker := source.marker_in_path(path.replace("\\", "/"))):
+        if source.marker_in_path and (marker := source.marker_in_path(path)):
             return marker
     return None
 

@@ -1,6 +1,9 @@
 """Marks: the strings by which a parent's claim finds a child session."""
 
 import re
+from collections.abc import Iterator, Sequence
+
+from otel_pi.text import well_formed
 
 PATH = "path:"
 FOLDER = "folder:"
@@ -11,7 +14,7 @@ _FROM_SESSION_NAME = re.compile(r".*/(\d{4}-\d\d-\d\dT[\d-]+Z_.*)", re.DOTALL)
 
 def _portable(path: str) -> str:
     """Pi's file names are unique, so from one on a path holds wherever the home is mounted."""
-    path = path.replace("\\", "/").rstrip("/")
+    path = well_formed(path).replace("\\", "/").rstrip("/")
     found = _FROM_SESSION_NAME.fullmatch(path)
     return found[1] if found else path
 
@@ -26,3 +29,15 @@ def of_folder(folder: str) -> str:
 
 def of_id(session_id: str) -> str:
     return SESSION_ID + session_id
+
+
+def names_a_place(mark: str) -> bool:
+    return mark.startswith((PATH, FOLDER))
+
+
+def beside_each(mark: str, copies: Sequence[str]) -> Iterator[str]:
+    """A mark within the folder named after one copy of a session, as it would be for each copy."""
+    stems = [_portable(path).removesuffix(".jsonl") + "/" for path in copies]
+    kind, colon, path = mark.partition(":")
+    for own in filter(path.startswith, stems):
+        yield from (kind + colon + stem + path.removeprefix(own) for stem in stems)

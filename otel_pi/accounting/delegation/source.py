@@ -169,6 +169,8 @@ class Places(NamedTuple):
 
     home: str
     temps: Sequence[str]
+    # The paths in a folder whose names have the given ending.
+    ending_in: Callable[[str, str], Iterable[str]]
 
 
 class Source(NamedTuple):
@@ -181,7 +183,7 @@ class Source(NamedTuple):
     marker_in_name: Callable[[str], Marker | None] | None = None
     marker_in_data: Callable[[str, Json], Marker | None] | None = None
     marker_in_path: Callable[[str], Marker | None] | None = None
-    # Globs for what a report's `follow` stands for, where that is not a plain path.
+    # The paths that a report's `follow` may stand for, where that is not a plain path.
     locate: Callable[[str, Places], Iterable[str]] | None = None
     # For files that are no sessions: from the claim, path and bytes, each time and running total.
     read_side: Callable[[Report, str, bytes], Iterable[tuple[int | None, Json]]] | None = None

@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from otel_pi.accounting.delegation import marks
 from otel_pi.accounting.delegation.source import Marker
+from otel_pi.text import well_formed
 
 T = TypeVar("T", bound=Hashable)
 
@@ -80,13 +81,20 @@ def build_tree(nodes: Sequence[Node], claims: Iterable[Claim]) -> Tree:
     by_path = {path: node.number for node in oldest_first for path in node.paths}
     enclosing = cache(partial(_enclosing, by_path=by_path))
 
+    copies = {node.number: node.paths for node in nodes if len(node.paths) > 1}
+
+    def claimed_by(claim: Claim) -> list[Node]:
+        """A claim may have been read from an export, while the child lies beside the original."""
+        others = marks.beside_each(claim.mark, copies.get(claim.session, ()))
+        return by_mark.get(claim.mark) or next(filter(None, map(by_mark.get, others)), [])
+
     # Groups that claim one file are one group, owned by the session that named it first.
     merged: _Forest[str] = _Forest()
     first_claim: dict[int, Claim] = {}
     earliest: dict[str, Claim] = {}
     for claim in claims:
         earliest.setdefault(claim.group, claim)
-        for child in by_mark.get(claim.mark, ()):
+        for child in claimed_by(claim):
             if child.number != claim.session:
                 other = first_claim.setdefault(child.number, claim)
                 tops = merged.top(other.group), merged.top(claim.group)
@@ -146,7 +154,7 @@ def _marks_of(node: Node, is_sought: Callable[[str], bool] = lambda _: True) -> 
     """A path's mark is slow to make, so `is_sought` is first asked about its last part."""
     found = {marks.of_id(node.id), node.marker.mark if node.marker else ""}
     for path in node.paths:
-        folder, _, name = path.replace("\\", "/").rpartition("/")
+        folder, _, name = well_formed(path).replace("\\", "/").rpartition("/")
         if is_sought(name):
             found.add(marks.of_path(path))
         if is_sought(folder.rpartition("/")[2]):

@@ -19,7 +19,8 @@ def parse(data: bytes | str | msgspec.Raw) -> Any:
     try:
         return _DECODER.decode(data)
     except (msgspec.DecodeError, RecursionError, UnicodeError):
-        return None
+        # A field that was skipped has not been checked, and one stray byte must not hide a figure.
+        return None if isinstance(data, str) else parse(str(data, "utf-8", "replace"))
 
 
 # The hook lets 1e999 through as infinity, so that one number cannot hide its neighbours.

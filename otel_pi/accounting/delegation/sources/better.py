@@ -1,6 +1,5 @@
 """pi-better-subagents: run ids in the receipt's text, and files in the temporary folder."""
 
-import glob
 import os
 import re
 from collections.abc import Iterator
@@ -27,9 +26,9 @@ def read(notice: Notice) -> list[Fact] | None:
 
 def locate(run: str, places: Places) -> Iterator[str]:
     for temp in places.temps:
-        sessions = os.path.join(glob.escape(temp), "pi-better-subagents", "sessions")
+        sessions = os.path.join(temp, "pi-better-subagents", "sessions")
         yield os.path.join(sessions, run)
-        yield os.path.join(sessions, f"*_{run}.jsonl")
+        yield from places.ending_in(sessions, f"_{run}.jsonl")
 
 
 SOURCE = Source("pi-better-subagents", read, locate=locate)

@@ -1,6 +1,5 @@
 """Pi Taskflow: a run's state in the result and in a snapshot, and a trace of its attempts."""
 
-import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -59,8 +58,8 @@ def locate(follow: str, places: Places) -> Iterator[str]:
     run, _, cwd = follow.partition("/")
     for folder in map(str, (PurePath(cwd), *PurePath(cwd).parents)):
         if folder != places.home:
-            runs = os.path.join(glob.escape(folder), ".pi", "taskflows", "runs", "*", run)
-            yield from (runs + TRACE, runs + ".json")
+            for flow in places.ending_in(os.path.join(folder, ".pi", "taskflows", "runs"), ""):
+                yield from (os.path.join(flow, run + ending) for ending in (TRACE, ".json"))
 
 
 def read_side(_claim: Report, path: str, data: bytes) -> Iterable[tuple[int | None, Json]]:

@@ -1,6 +1,5 @@
 """Pi Dynamic Workflows: a report in the result, another in the run's head file."""
 
-import glob
 import os
 import re
 from collections.abc import Iterator
@@ -31,8 +30,9 @@ def _measured(record: Json) -> Json:
 def locate(follow: str, places: Places) -> Iterator[str]:
     run, _, cwd = follow.partition("/")
     head = os.path.join("runs", f"{run}.json")
-    yield os.path.join(glob.escape(places.home), ".pi", "workflows", "projects", "*", head)
-    yield os.path.join(glob.escape(cwd), ".pi", "workflows", head)
+    projects = os.path.join(places.home, ".pi", "workflows", "projects")
+    yield from (os.path.join(project, head) for project in places.ending_in(projects, ""))
+    yield os.path.join(cwd, ".pi", "workflows", head)
 
 
 def read_side(claim: Report, _path: str, data: bytes) -> Iterator[tuple[int | None, Json]]:
