@@ -7,8 +7,10 @@ import subprocess
 import sys
 from functools import partial
 
+import msgspec
 import pytest
 
+from otel_pi.accounting.facts import Call
 from otel_pi.ingest import read
 from tests.kit import subagents
 from tests.kit.books import Books, counter_sum
@@ -301,3 +303,20 @@ def test_a_killed_worker_loses_nothing(home):
     command = [sys.executable, "-c", script, "report", "--json"]
     done = subprocess.run(command, env=home.env, capture_output=True, check=True)
     assert json.loads(done.stdout)["totals"]["tokens"]["input"] == 800
+
+
+@pytest.mark.parametrize(
+    "damage", [{"input": -5}, {"input": 2**63}, {"cost": 1e30}, {"at": 0}, {"key": 2**63}]
+)
+def test_an_impossible_figure_in_a_spool_is_unknown_and_its_neighbour_stands(books, damage):
+    sound = {"at": NOON, "lead": 0, "input": 10, "cost": 1.0}
+    facts = msgspec.to_builtins([Call(key=1, **sound), Call(**{"key": 2} | sound | damage)])
+    Session(books.root).entry("custom", customType="otel-pi-spool", data={"facts": facts})
+    totals = books.report()["totals"]
+    assert (totals["cost_usd"], totals["tokens"]["input"], totals["lower_bound"]) == (1, 10, True)
+
+
+@pytest.mark.parametrize("value", ["!!bool 2", "!!timestamp soon", "!!int ''"])
+def test_text_that_only_looks_like_a_fabric_record_stops_nothing(books, value):
+    Session(books.root).use("fabric_exec", text=f"runner: {value}", usage=usage(10))
+    assert books.report()["totals"]["tokens"]["input"] == 10

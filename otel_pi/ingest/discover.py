@@ -50,8 +50,9 @@ def widen(
     for lead in leads:
         if (follow := lead.follow) in scan.files:
             continue
-        source = all_sources()[lead.source]
-        if source.locate is None:
+        # A spool that a newer release wrote may name a source that this one lacks.
+        source = all_sources().get(lead.source)
+        if source is None or source.locate is None:
             if os.path.isabs(follow):
                 scan.add(follow, lead.agent, depth=1)
             continue

@@ -46,7 +46,8 @@ def _parse_text(text: str) -> object:
 
     try:
         return yaml.safe_load(text)
-    except (yaml.YAMLError, RecursionError, ValueError):
+    # PyYAML lets the last three through where a value does not fit its tag, as in `!!bool 2`.
+    except (yaml.YAMLError, RecursionError, ValueError, LookupError, AttributeError):
         return None
 
 

@@ -5,6 +5,7 @@ It names its parent, and holds the facts that were read from results whose detai
 
 import msgspec
 
+from otel_pi import limits
 from otel_pi.accounting.delegation import values
 from otel_pi.accounting.delegation.source import Marker, Notice, Source
 from otel_pi.accounting.delegation.values import Json
@@ -21,9 +22,22 @@ def read(notice: Notice) -> list[Fact] | None:
     if not notice.is_data(ENTRY):
         return None
     try:
-        return list(msgspec.convert(notice.details.get("facts", []), list[Call | Report]))
+        facts = msgspec.convert(notice.details.get("facts", []), list[Call | Report])
     except msgspec.ValidationError:
         return [notice.call(None)]
+    return [fact if _is_sound(fact) else notice.call(None) for fact in facts]
+
+
+def _is_sound(fact: Call | Report) -> bool:
+    """A spool is a file like any other, so its figures have the same limits."""
+    spend = fact.spend
+    return (
+        values.moment(fact.at) is not None
+        and values.number(abs(fact.lead)) is not None
+        and all(0 <= key < 2**63 for key in (fact.key, fact.via))
+        and all(0 <= count <= limits.TOKENS_PER_CALL for count in spend.by_type().values())
+        and 0 <= spend.cost <= limits.DOLLARS_PER_CALL
+    )
 
 
 def marker_in_data(custom_type: str, data: Json) -> Marker | None:
