@@ -65,7 +65,7 @@ def test_a_child_three_folders_down_is_found_later(home):
 def test_roots_from_variables_and_roots_made_later_are_found(home):
     variables = {
         "PI_CODING_AGENT_DIR": str(home.path / "elsewhere"),
-        "TAU_CODING_AGENT_SESSION_DIR": "~/flat",
+        "MY-TAU_CODING_AGENT_SESSION_DIR": "~/flat",
     }
     sidecar = home.serve(**variables)
     assert (
@@ -74,7 +74,11 @@ def test_roots_from_variables_and_roots_made_later_are_found(home):
     home.session(home.path / "elsewhere/sessions/--work--").reply(1)
     home.session(home.path / "flat").reply(20)
     home.session(home.path / ".prime/agent/sessions").reply(300)
-    assert sidecar.reaches(321).by("pi_tokens_total", "agent") == {"pi": 1, "tau": 20, "prime": 300}
+    assert sidecar.reaches(321).by("pi_tokens_total", "agent") == {
+        "pi": 1,
+        "my-tau": 20,
+        "prime": 300,
+    }
 
 
 def test_a_compaction_is_paid_for(home):

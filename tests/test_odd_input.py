@@ -113,6 +113,7 @@ def test_unknown_types_and_roles_are_ignored_without_complaint(books):
 
 RESAVES = {
     "crlf": lambda data: data.replace(b"\n", b"\r\n"),
+    "cr": lambda data: data.replace(b"\n", b"\r"),
     "bom": lambda data: b"\xef\xbb\xbf" + data,
     "no final newline": bytes.rstrip,
     "blank lines": lambda data: b"\n" + data.replace(b"\n", b"\n\n"),

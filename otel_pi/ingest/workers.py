@@ -15,8 +15,10 @@ from otel_pi.sessions.blocks import read_with
 PARALLEL_BYTES = 24 * limits.MIB
 # The one writer cannot keep up with more, and each takes about 25 MB.
 MOST_WORKERS = 4
+# A forked worker would start with a copy of this many jobs, which outweighs its imports.
+MANY_JOBS = 8000
 # One batch is one transaction. They shrink toward the end, so that the workers finish together.
-LARGEST_BATCH_BYTES = 32 * limits.MIB
+LARGEST_BATCH_BYTES = 20 * limits.MIB
 SMALLEST_BATCH_BYTES = 2 * limits.MIB
 # Opening and storing a file costs about as much as decoding this many bytes.
 FILE_OVERHEAD_BYTES = 32 * 1024
@@ -56,7 +58,7 @@ def read_all(jobs: Sequence[Job]) -> Iterator[list[Reading]]:
 
     # Forking saves each worker its imports, but is safe only on Linux and with no other thread.
     can_fork = sys.platform == "linux" and threading.active_count() == 1
-    context = multiprocessing.get_context("fork" if can_fork else "spawn")
+    context = multiprocessing.get_context("fork" if can_fork and len(jobs) < MANY_JOBS else "spawn")
     pool = ProcessPoolExecutor(workers, context, initializer=_start_worker)
     pending: deque[Future[list[Reading]]] = deque()
     done = 0
@@ -64,7 +66,11 @@ def read_all(jobs: Sequence[Job]) -> Iterator[list[Reading]]:
         while done < len(batches):
             ahead = batches[done + len(pending) : done + 2 * workers + 1]
             pending.extend(pool.submit(read_batch, batch) for batch in ahead)
-            yield pending.popleft().result()
+            readings = pending.popleft().result()
+            for reading, job in zip(readings, batches[done], strict=True):
+                # Not the worker's copy, or every path would be held twice.
+                reading.job = job
+            yield readings
             done += 1
     except BrokenExecutor:
         # The system kills a worker when memory is short, and one process needs less.

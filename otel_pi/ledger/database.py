@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 FILE_NAME = "ledger.sqlite3"
 BACKUP_NAME = "backup.sqlite3"
 FORMAT = 1
+# The first whose upserts need not name their conflict.
+OLDEST_SQLITE = (3, 35)
 APPLICATION_ID = int.from_bytes(b"otpi")
 WAIT_SECONDS = 30.0
 
@@ -56,6 +58,8 @@ class Ledger:
     """One connection. Any thread may use it, one at a time."""
 
     def __init__(self, path: str, wait_seconds: float = WAIT_SECONDS) -> None:
+        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+            raise LedgerError(f"this Python has SQLite {sqlite3.sqlite_version}; 3.35 is needed")
         self.path = path
         # Emptied whenever the ledger may have changed behind this connection's back.
         self.caches: dict[str, Any] = {}

@@ -7,7 +7,7 @@ from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.packing import pack_keys, unpack_keys
 
 # Files are read roughly in time order, so a few recent hours answer nearly every question.
-CACHED_HOURS = 48
+CACHED_HOURS = 24
 
 
 class _Hour:

@@ -19,6 +19,8 @@ _FAILURES = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 _ENTRY_START = re.compile(r'\{"type":"\w+","(?:id|timestamp)":')
 _ERROR_PATH = re.compile(r" - at `\$(.*)`$")
 _TOKEN_COUNTS = ("input", "output", "cacheRead", "cacheWrite")
+# Between two entries of a file that was saved with carriage returns alone.
+_CR_ONLY = b"}\r{"
 _MOST_REPAIRS = 24
 # After this many, a list with a bad item goes whole, so that it cannot use up the rest.
 _MOST_ITEM_REPAIRS = 12
@@ -61,7 +63,9 @@ def decode_lines(block: bytes | memoryview, offset: int, flaws: list[Flaw]) -> I
         except _FAILURES:
             problems: list[tuple[Reason, str]] = []
             try:
-                yield from _salvage(line.decode("utf-8-sig", "replace").strip(_PADDING), problems)
+                for part in line.split(b"\r") if _CR_ONLY in line else (line,):
+                    text = part.decode("utf-8-sig", "replace").strip(_PADDING)
+                    yield from _salvage(text, problems)
             except MemoryError:
                 problems = [("too_long", "the line is damaged, and too long to repair in memory")]
             flaws.extend(Flaw(offset, *problem) for problem in problems[:1])
@@ -72,6 +76,8 @@ def is_whole_entry(text: bytes) -> bool:
     """Whether an unterminated line is finished. No whole object is the start of a longer one."""
     if not text.rstrip().endswith(b"}"):
         return False
+    if _CR_ONLY in text:
+        return True
     try:
         _load(text.decode("utf-8-sig", "replace"))
     except (_Unusable, MemoryError):

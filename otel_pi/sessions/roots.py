@@ -13,7 +13,7 @@ from otel_pi.text import well_formed
 
 DEFAULT_AGENT = "pi"
 
-_VARIABLE = re.compile(r"(\w+)_CODING_AGENT_(SESSION_)?DIR")
+_VARIABLE = re.compile(r"([\w-]+)_CODING_AGENT_(SESSION_)?DIR")
 _NAMED_ROOT = re.compile(r"([\w-]+)=(.+)")
 _CONVENTIONAL = re.compile(r"[/\\]\.([\w-]+)[/\\]agent(?:[/\\]|$)")
 
