@@ -112,6 +112,7 @@ class Ledger:
         # A power cut may lose the last commits, but offsets go with them, so they are read again.
         self.execute("PRAGMA synchronous = NORMAL")
         self.execute("PRAGMA temp_store = MEMORY")
+        self.execute("PRAGMA cache_size = -8000")
         # What `forget` removes is overwritten, where that costs no extra writes.
         self.execute("PRAGMA secure_delete = FAST")
         # Each checkpoint waits for the disk twice.
