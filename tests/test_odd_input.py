@@ -111,6 +111,13 @@ def test_unknown_types_and_roles_are_ignored_without_complaint(books):
     assert (totals["cost_usd"], totals["skipped_lines"]) == (1.75, 0)
 
 
+def test_an_unknown_last_entry_may_have_any_id(books):
+    session = Session(books.root)
+    session.reply(100)
+    session.write(b'{"type":"future","id":"\\ud800","parentId":"\\udc00"}\n')
+    assert books.report()["totals"]["tokens"]["input"] == 100
+
+
 RESAVES = {
     "crlf": lambda data: data.replace(b"\n", b"\r\n"),
     "cr": lambda data: data.replace(b"\n", b"\r"),

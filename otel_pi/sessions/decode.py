@@ -163,7 +163,7 @@ def _repair(document: dict[str, Any], problems: list[tuple[Reason, str]]) -> Lin
 
 
 def _text(value: object) -> str | None:
-    return value if isinstance(value, str) else None
+    return value.encode(errors="replace").decode() if isinstance(value, str) else None
 
 
 def _drop(document: Any, path: str, too_long: bool) -> bool:
