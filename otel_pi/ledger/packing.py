@@ -8,11 +8,13 @@ import lz4.block
 import msgspec
 from msgspec import Struct
 
+from otel_pi.accounting.delegation.source import Marker
 from otel_pi.accounting.facts import Fact, Report
 from otel_pi.accounting.rollup import Rollup, roll_up
 from otel_pi.clock import HOUR, QUARTER
 
 _encode = msgspec.msgpack.Encoder().encode
+unpack_marker = msgspec.msgpack.Decoder(Marker).decode
 _decode = msgspec.msgpack.Decoder(list[Fact]).decode
 
 

@@ -11,15 +11,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from otel_pi.accounting.delegation.source import Marker
 from otel_pi.accounting.delegation.tree import Claim, Link, Node, build_tree, ties
 from otel_pi.accounting.facts import identity
 from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.packing import unpack_marker
 
 # With more changes than this, building the whole tree is the quicker way.
 FEW = 100
 
-_decode_marker = msgspec.msgpack.Decoder(Marker).decode
 _NEIGHBOURS = """
     SELECT parent FROM sessions WHERE number = ?1
     UNION SELECT claimant FROM sessions WHERE number = ?1
@@ -87,7 +86,7 @@ def _load(ledger: Ledger, numbers: Collection[int] | None) -> _Part:
         f" member_of, claimant, via FROM sessions WHERE NOT forgotten AND {where}",
         given,
     ):
-        marker = marker and _decode_marker(marker)
+        marker = marker and unpack_marker(marker)
         part.nodes.append(Node(number, session_id, cwd, started, named, marker, paths[number]))
         part.links[number] = Link._make(link)
     return part

@@ -1,8 +1,5 @@
 """A session's spooled children, and the calls in it that repeat them."""
 
-import msgspec
-
-from otel_pi.accounting.delegation.source import Marker
 from otel_pi.accounting.delegation.sources.spooled import NO_SESSION, SHELL
 from otel_pi.accounting.delegation.spools import Results, Spool, as_report
 from otel_pi.accounting.facts import ASSISTANT, DELEGATED_KINDS, Call
@@ -11,8 +8,7 @@ from otel_pi.accounting.spend import NOTHING, Spend
 from otel_pi.clock import QUARTER
 from otel_pi.ledger import reports, rollups, segments
 from otel_pi.ledger.database import Ledger
-
-_decode_marker = msgspec.msgpack.Decoder(Marker).decode
+from otel_pi.ledger.packing import unpack_marker
 
 # Estimates stay out, since a report's own cost is compared with this.
 SPEND = (
@@ -27,7 +23,7 @@ def spools_of(ledger: Ledger, parent: int) -> list[Spool]:
         (parent, NO_SESSION),
     )
     return [
-        Spool(started, _decode_marker(marker).tool_calls, _reportable(ledger, child))
+        Spool(started, unpack_marker(marker).tool_calls, _reportable(ledger, child))
         for child, started, marker in rows.fetchall()
     ]
 

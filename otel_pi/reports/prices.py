@@ -10,12 +10,12 @@ from otel_pi import clock
 from otel_pi.accounting.prices import RateCard
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ledger import rates
+from otel_pi.ledger.rates import Model
 from otel_pi.ledger.totals import ALL_TIME, Period, Totals, totals_by
 from otel_pi.reports.usage import usd
 from otel_pi.settings import config_path
 
 Json = dict[str, Any]
-Model = tuple[str, str]
 
 
 def prices_report(
