@@ -251,3 +251,15 @@ def test_files_in_one_temporary_folder_are_read_only_for_their_own_runs(home):
         home.session(home.path / "tmp/pi-better-subagents/sessions", id=run).reply(10)
     home.session().use("subagent_spawn", text="Subagent launched: scout id=sa_a_1 (pid 7).")
     assert home.tokens() == 10
+
+
+@pytest.mark.parametrize("delegate", subagents.REPORT_AND_FILE)
+def test_a_child_is_counted_from_its_file_when_only_its_parent_was_seen_to_change(books, delegate):
+    parent = Session(books.root)
+    books.report()
+    delegate(parent, 300, 0.25)
+
+    books.ingest.catch_up([str(parent.path)])
+
+    paid = [span for span in books.new_spans() if span.attributes.get("pi.cost.usd")]
+    assert [(span.name, span.attributes["pi.cost.usd"]) for span in paid] == [("chat small", 0.25)]

@@ -200,6 +200,11 @@ class Report(BaseFact, tag=4):
     # Whether the report gave any figure, be it zero.
     measured: bool = False
 
+    @property
+    def has_files(self) -> bool:
+        """Whether child files may repeat its figures."""
+        return bool(self.claim) or self.covers != "members"
+
 
 class CompactionNote(BaseFact, tag=5):
     """The Pi extension's word on the compaction just before it, or on one that failed."""

@@ -14,7 +14,7 @@ from otel_pi.ledger import files, rates, relink, reports, sessions
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.packing import make_parcel
 from otel_pi.ledger.reports import Lead
-from otel_pi.ledger.settle import settle
+from otel_pi.ledger.settle import UnreadChildrenError, settle
 from otel_pi.ledger.store import store
 from otel_pi.pricing.book import PriceBook
 from otel_pi.sessions.blocks import read_small
@@ -91,6 +91,16 @@ class Ingest:
 
     def rounds(self, hints: Collection[str] | None = None) -> Iterator[list[Job]]:
         """Lists of jobs, each to be read and committed before the next, which it may lead to."""
+        scanned_at = clock.now() if hints is None else 0
+        yield from self._rounds_of_one_scan(hints)
+        try:
+            settle(self.ledger, self._card_for, scanned_at)
+        except UnreadChildrenError:
+            # A report has no calls to show, and once streamed it cannot give way to those that do.
+            yield from self._rounds_of_one_scan(None)
+            settle(self.ledger, self._card_for)
+
+    def _rounds_of_one_scan(self, hints: Collection[str] | None) -> Iterator[list[Job]]:
         scan, full = Scan(), hints is None
         leads_since = 0 if full else clock.now() - RECENT_LEADS
         side_files: list[tuple[Lead, str]] = []
@@ -117,7 +127,6 @@ class Ingest:
             look_further = self._learned_of_more
         for lead, path in side_files:
             self._read_side_file(scan, lead, path)
-        settle(self.ledger, self._card_for)
         self._remember(scan, full)
 
     def _add_hint(self, scan: Scan, path: str) -> None:

@@ -10,6 +10,7 @@ from itertools import chain
 
 import msgspec
 
+from otel_pi import limits
 from otel_pi.accounting.delegation.reconcile import Child, reconcile
 from otel_pi.accounting.delegation.sources.spooled import NO_SESSION, SHELL
 from otel_pi.accounting.delegation.spools import beyond_spools
@@ -25,6 +26,10 @@ from otel_pi.ledger.packing import make_parcel
 _Below = dict[tuple[int, str], Spend]
 
 
+class UnreadChildrenError(Exception):
+    """A report exceeds child files that may have more by now. Nothing was changed."""
+
+
 def settled_through(ledger: Ledger) -> int:
     return int(ledger.get("settled", 0))
 
@@ -36,7 +41,8 @@ def is_settled(ledger: Ledger) -> bool:
         )
 
 
-def settle(ledger: Ledger, card_for: CardLookup) -> None:
+def settle(ledger: Ledger, card_for: CardLookup, scanned_at: int = limits.LATEST_MS) -> None:
+    """`scanned_at` is a time up to which all that was written to any file is known to be read."""
     if is_settled(ledger):
         return
     with ledger.writing():
@@ -54,7 +60,7 @@ def settle(ledger: Ledger, card_for: CardLookup) -> None:
         new = {call.key: call.spend for calls in after.values() for call in calls}
         for owner in owners:
             fallen = total(call.spend.beyond(new.get(call.key, NOTHING)) for call in before[owner])
-            _stream_rises(ledger, owner, after[owner], old)
+            _stream_rises(ledger, owner, after[owner], old, scanned_at)
             _apply_prepaid(ledger, owner, fallen)
         ledger.execute("UPDATE sessions SET unsettled = 0 WHERE unsettled")
         ledger.set("settled", segments.last_number(ledger))
@@ -143,10 +149,18 @@ def _reconcile(ledger: Ledger, owner: int, card_for: CardLookup, below: _Below) 
     return calls
 
 
-def _stream_rises(ledger: Ledger, owner: int, calls: Iterable[Call], old: dict[int, Spend]) -> None:
+def _stream_rises(
+    ledger: Ledger, owner: int, calls: Iterable[Call], old: dict[int, Spend], scanned_at: int
+) -> None:
     rises = []
     for call in calls:
         if rise := call.spend.beyond(old.get(call.key, NOTHING)):
+            if (
+                call.at > scanned_at
+                and (report := reports.get(ledger, call.key))
+                and report.has_files
+            ):
+                raise UnreadChildrenError
             rises.append(call.with_spend(rise))
             rises[-1].key = identity(call.key, call.spend)
     if rises:

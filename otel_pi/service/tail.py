@@ -153,14 +153,15 @@ class Tail:
         if not self._health.ready and await in_thread(unmetered, ingest.ledger) > FACTS_PER_COMMIT:
             await catch_up_apart(ingest, progress)
         scan_seconds = await self._catch_up(None, progress)
-        self.watcher.watch(ingest.roots)
+        is_new_watch = self.watcher.watch(ingest.roots)
         if self._health.ready:
             await in_thread(back_up_if_due, ingest.ledger)
         since = clock.now() - RECENT
         recent = [(f.modified, path) for path, f in ingest.files.items() if f.modified >= since]
         self._recent = {path: None for _, path in sorted(recent)[-MOST_RECENT_FILES:]}
         spacing = min(scan_seconds / RESCAN_SHARE, LONGEST_RESCAN_SECONDS)
-        self._rescan_at = time.monotonic() + max(settings.rescan_seconds, spacing)
+        wait = max(settings.rescan_seconds, spacing)
+        self._rescan_at = time.monotonic() + (min(wait, TICK_SECONDS) if is_new_watch else wait)
 
     async def _catch_up(self, hints: set[str] | None, progress: Progress | None) -> float:
         """Returns the processor time of the first scan."""

@@ -22,17 +22,19 @@ class Watcher:
         self._folders: dict[str, int] = {}
         self._stop = anyio.Event()
 
-    def watch(self, roots: Iterable[Root]) -> None:
-        """A watch on a folder that was deleted and made again stays silent, so inodes count too."""
+    def watch(self, roots: Iterable[Root]) -> bool:
+        """Says whether watching starts anew, which misses what is written until it has."""
+        # A watch on a folder that was deleted and made again stays silent, so inodes count too.
         folders = {}
         for root in roots:
             try:
                 folders[root.path] = os.stat(root.path).st_ino
             except OSError:
                 continue
-        if folders != self._folders:
+        if is_new := folders != self._folders:
             self._folders = folders
             self._stop.set()
+        return is_new
 
     def hint(self, paths: Iterable[str]) -> None:
         self._hints.update(paths)

@@ -25,6 +25,7 @@ def script_child(models, task, tokens):
 def assert_bill_is_met(home, sidecar, receiver, models, children):
     direct = sum(request.cost for request in models.billed() if request.model == "big")
     sidecar.reaches(models.cost(), "pi_cost_usd_total")
+    sidecar.reaches(sum(models.tokens().values()))
     scrape = sidecar.reaches(
         models.cost() - direct, "pi_spend_usd", window="hour", work="delegated"
     )
