@@ -11,18 +11,19 @@ from grafana.generator.panels import (
     table,
     with_trace_links,
 )
-from otel_pi.telemetry import catalogue as metrics
+from otel_pi.telemetry.catalogue.context import CONTEXT_FOOTPRINT, CONTEXT_STATIC
+from otel_pi.telemetry.catalogue.usage import SOURCE_TOKENS
 
 
 def _largest(labels: str) -> str:
     """Sessions do not share a window, so their footprints are compared, never added."""
-    each = q.total(q.of_sessions(metrics.CONTEXT_FOOTPRINT), f"{q.SESSION}, {labels}")
+    each = q.total(q.of_sessions(CONTEXT_FOOTPRINT), f"{q.SESSION}, {labels}")
     return f"max by ({labels}) ({each})"
 
 
 def build() -> Board:
-    static = q.of_sessions(metrics.CONTEXT_STATIC)
-    share = q.share_of_window(metrics.CONTEXT_STATIC)
+    static = q.of_sessions(CONTEXT_STATIC)
+    share = q.share_of_window(CONTEXT_STATIC)
     built = board(
         "Context",
         "What does every request pay for before you type?",
@@ -46,7 +47,7 @@ def build() -> Board:
                 "Read in by tools",
                 "Estimated tokens of tool results over the time range.",
                 COUNT,
-                q.growth(metrics.SOURCE_TOKENS, kind="tool"),
+                q.growth(SOURCE_TOKENS, kind="tool"),
             ),
         ],
         [
@@ -85,10 +86,7 @@ def build() -> Board:
                 "Tool results by source",
                 "Estimated tokens that tools read in. The model filter does not apply.",
                 COUNT,
-                {
-                    "{{source}}": q.growth_by_step(metrics.SOURCE_TOKENS, "source", kind="tool")
-                    + " > 0"
-                },
+                {"{{source}}": q.growth_by_step(SOURCE_TOKENS, "source", kind="tool") + " > 0"},
             ),
             table(
                 "Read in at run time",
@@ -98,7 +96,7 @@ def build() -> Board:
                 Column(
                     "Tokens",
                     COUNT,
-                    f"topk(25, {q.growth(metrics.SOURCE_TOKENS, 'name, kind, source')} > 0)",
+                    f"topk(25, {q.growth(SOURCE_TOKENS, 'name, kind, source')} > 0)",
                 ),
             ),
         ],

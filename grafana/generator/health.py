@@ -11,16 +11,27 @@ from grafana.generator.panels import (
     stat,
     table,
 )
-from otel_pi.telemetry import catalogue as metrics
+from otel_pi.telemetry.catalogue.money import SPEND_INCOMPLETE, SPEND_UNPRICED
+from otel_pi.telemetry.catalogue.sidecar import (
+    BUILD_INFO,
+    DISCARDED_SPANS,
+    EXPORT_BACKLOG,
+    EXPORT_FAILURES,
+    EXPORTED_SPANS,
+    FILES,
+    LAG,
+    SKIPPED_LINES,
+    UNREADABLE,
+)
 
 
 def build() -> Board:
-    info = q.select(metrics.BUILD_INFO)
+    info = q.select(BUILD_INFO)
     seen = f"max by (host) ({q.last_seen(info, '$__range')})"
     quiet = f"count({seen} unless on (host) {info})"
-    lag, backlog = q.select(metrics.LAG), q.select(metrics.EXPORT_BACKLOG)
-    unreadable = q.select(metrics.UNREADABLE)
-    files = f"{q.newest(metrics.BUILD_INFO)} * on (host) group_left () {q.select(metrics.FILES)}"
+    lag, backlog = q.select(LAG), q.select(EXPORT_BACKLOG)
+    unreadable = q.select(UNREADABLE)
+    files = f"{q.newest(BUILD_INFO)} * on (host) group_left () {q.select(FILES)}"
     return board(
         "Sidecar health",
         "Can the numbers be trusted? Only the last panel has agents, projects and models to "
@@ -65,7 +76,7 @@ def build() -> Board:
                 "Skipped lines",
                 "Lines that were skipped, or of which a field was, since each ledger was made.",
                 COUNT,
-                q.total(q.select(metrics.SKIPPED_LINES)),
+                q.total(q.select(SKIPPED_LINES)),
                 warn_at=1,
             ),
         ],
@@ -104,11 +115,9 @@ def build() -> Board:
                 "Spans that a receiver accepted or rejected for good, and requests that failed.",
                 COUNT,
                 {
-                    "spans accepted": q.growth_by_step(metrics.EXPORTED_SPANS),
-                    "spans rejected": q.growth_by_step(metrics.DISCARDED_SPANS),
-                    "failed requests, {{signal}}": q.growth_by_step(
-                        metrics.EXPORT_FAILURES, "signal"
-                    ),
+                    "spans accepted": q.growth_by_step(EXPORTED_SPANS),
+                    "spans rejected": q.growth_by_step(DISCARDED_SPANS),
+                    "failed requests, {{signal}}": q.growth_by_step(EXPORT_FAILURES, "signal"),
                 },
             ),
         ],
@@ -120,7 +129,7 @@ def build() -> Board:
                 Column(
                     "Lines",
                     COUNT,
-                    q.total(q.select(metrics.SKIPPED_LINES), "host, reason") + " > 0",
+                    q.total(q.select(SKIPPED_LINES), "host, reason") + " > 0",
                 ),
                 empty="None",
             ),
@@ -132,14 +141,12 @@ def build() -> Board:
                 Column(
                     "No price",
                     COUNT,
-                    q.in_period(metrics.SPEND_UNPRICED, "month", "project, provider, model")
-                    + " > 0",
+                    q.in_period(SPEND_UNPRICED, "month", "project, provider, model") + " > 0",
                 ),
                 Column(
                     "No usage",
                     COUNT,
-                    q.in_period(metrics.SPEND_INCOMPLETE, "month", "project, provider, model")
-                    + " > 0",
+                    q.in_period(SPEND_INCOMPLETE, "month", "project, provider, model") + " > 0",
                 ),
                 empty="None",
             ),

@@ -12,8 +12,19 @@ from grafana.generator.panels import (
     stat,
     table,
 )
-from otel_pi.telemetry import catalogue as metrics
-from otel_pi.telemetry.catalogue import Metric
+from otel_pi.telemetry.catalogue.runs import (
+    CLIENT_DURATION,
+    COMPACTION_FAILURES,
+    COMPACTIONS,
+    FIRST_TOKEN,
+    MODEL_ERRORS,
+    RETRIES,
+    TOOL_DURATION,
+    TURN_DURATION,
+)
+from otel_pi.telemetry.catalogue.sidecar import BUILD_INFO
+from otel_pi.telemetry.catalogue.usage import TOOL_CALLS, TOOL_ERRORS, TURNS
+from otel_pi.telemetry.metric import Metric
 
 _NO_PROJECT = "The project filter does not apply."
 _REQUESTS = "The agent and project filters do not apply."
@@ -35,14 +46,14 @@ def _percentiles(title: str, description: str, metric: Metric) -> Panel:
 
 
 def _by_model(share: float) -> str:
-    latency = q.percentile(share, metrics.CLIENT_DURATION, "gen_ai_response_model")
+    latency = q.percentile(share, CLIENT_DURATION, "gen_ai_response_model")
     return q.total(
         f'label_replace({latency}, "model", "$1", "gen_ai_response_model", "(.*)")', "model"
     )
 
 
 def build() -> Board:
-    reporting = q.select(metrics.BUILD_INFO)
+    reporting = q.select(BUILD_INFO)
     return board(
         "Models and tools",
         "What is slow, and what fails?",
@@ -52,54 +63,54 @@ def build() -> Board:
                 "Median request",
                 f"Half of the model requests took less than this. {_REQUESTS}",
                 SECONDS,
-                q.percentile(0.5, metrics.CLIENT_DURATION),
+                q.percentile(0.5, CLIENT_DURATION),
             ),
             stat(
                 "Slow request (p95)",
                 f"One model request in twenty took longer than this. {_REQUESTS}",
                 SECONDS,
-                q.percentile(0.95, metrics.CLIENT_DURATION),
+                q.percentile(0.95, CLIENT_DURATION),
             ),
             stat(
                 "Model errors",
                 "The share of model requests that failed.",
                 SHARE,
-                _failing(metrics.MODEL_ERRORS, metrics.TURNS),
+                _failing(MODEL_ERRORS, TURNS),
                 warn_at=0.2,
             ),
             stat(
                 "Tool errors",
                 "The share of tool calls whose result was an error.",
                 SHARE,
-                _failing(metrics.TOOL_ERRORS, metrics.TOOL_CALLS),
+                _failing(TOOL_ERRORS, TOOL_CALLS),
                 warn_at=0.2,
             ),
             stat(
                 "Retries",
                 "Model requests that repeated a failed one.",
                 COUNT,
-                q.or_zero(q.growth(metrics.RETRIES), reporting),
+                q.or_zero(q.growth(RETRIES), reporting),
             ),
             stat(
                 "Compactions",
                 "How often a context was compacted.",
                 COUNT,
-                q.or_zero(q.growth(metrics.COMPACTIONS), reporting),
+                q.or_zero(q.growth(COMPACTIONS), reporting),
             ),
         ],
         [
             _percentiles(
                 "Request latency",
                 f"From a model request to the end of its reply. {_REQUESTS}",
-                metrics.CLIENT_DURATION,
+                CLIENT_DURATION,
             ),
             _percentiles(
-                "Time to first token", f"Needs the Pi extension. {_NO_PROJECT}", metrics.FIRST_TOKEN
+                "Time to first token", f"Needs the Pi extension. {_NO_PROJECT}", FIRST_TOKEN
             ),
             _percentiles(
                 "Turn duration",
                 "From a model request to the last result of its tools.",
-                metrics.TURN_DURATION,
+                TURN_DURATION,
             ),
         ],
         [
@@ -108,9 +119,9 @@ def build() -> Board:
                 "Requests in the time range. The agent and project filters do not apply to the "
                 "two latencies.",
                 "model",
-                Column("Requests", COUNT, q.growth(metrics.TURNS, "model") + " > 0"),
-                Column("Failed", SHARE, _failing(metrics.MODEL_ERRORS, metrics.TURNS, "model")),
-                Column("Retries", COUNT, q.growth(metrics.RETRIES, "model") + " > 0"),
+                Column("Requests", COUNT, q.growth(TURNS, "model") + " > 0"),
+                Column("Failed", SHARE, _failing(MODEL_ERRORS, TURNS, "model")),
+                Column("Retries", COUNT, q.growth(RETRIES, "model") + " > 0"),
                 Column("Median", SECONDS, _by_model(0.5)),
                 Column("p95", SECONDS, _by_model(0.95)),
             ),
@@ -120,16 +131,15 @@ def build() -> Board:
                 "Model errors by class",
                 "Model requests that failed.",
                 COUNT,
-                {"{{error_type}}": q.growth_by_step(metrics.MODEL_ERRORS, "error_type") + " > 0"},
+                {"{{error_type}}": q.growth_by_step(MODEL_ERRORS, "error_type") + " > 0"},
             ),
             bars(
                 "Compactions by reason",
                 "Compactions, and those that failed or were aborted, which need the Pi extension.",
                 COUNT,
                 {
-                    "{{reason}}": q.growth_by_step(metrics.COMPACTIONS, "reason") + " > 0",
-                    "{{reason}}, failed": q.growth_by_step(metrics.COMPACTION_FAILURES, "reason")
-                    + " > 0",
+                    "{{reason}}": q.growth_by_step(COMPACTIONS, "reason") + " > 0",
+                    "{{reason}}, failed": q.growth_by_step(COMPACTION_FAILURES, "reason") + " > 0",
                 },
             ),
         ],
@@ -139,16 +149,16 @@ def build() -> Board:
                 "Run times, which are upper bounds before Pi 1.1. The project and model filters "
                 "do not apply.",
                 "tool",
-                Column("p95", SECONDS, q.percentile(0.95, metrics.TOOL_DURATION, "tool")),
-                Column("Median", SECONDS, q.percentile(0.5, metrics.TOOL_DURATION, "tool")),
+                Column("p95", SECONDS, q.percentile(0.95, TOOL_DURATION, "tool")),
+                Column("Median", SECONDS, q.percentile(0.5, TOOL_DURATION, "tool")),
             ),
             table(
                 "Most failing tools",
                 "Tool calls whose result was an error. The model filter does not apply.",
                 "tool",
-                Column("Errors", COUNT, q.growth(metrics.TOOL_ERRORS, "tool") + " > 0"),
-                Column("Calls", COUNT, q.growth(metrics.TOOL_CALLS, "tool") + " > 0"),
-                Column("Failed", SHARE, _failing(metrics.TOOL_ERRORS, metrics.TOOL_CALLS, "tool")),
+                Column("Errors", COUNT, q.growth(TOOL_ERRORS, "tool") + " > 0"),
+                Column("Calls", COUNT, q.growth(TOOL_CALLS, "tool") + " > 0"),
+                Column("Failed", SHARE, _failing(TOOL_ERRORS, TOOL_CALLS, "tool")),
             ),
         ],
     )

@@ -14,7 +14,8 @@ from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 from grafana.generator.promql import FILTERS
-from otel_pi.telemetry import catalogue as metrics
+from otel_pi.telemetry.catalogue.money import SPEND_WINDOW_END
+from otel_pi.telemetry.catalogue.usage import TOKENS
 
 Board = dashboard.Dashboard
 Panel = stat_panel.Panel | table_panel.Panel | series_panel.Panel
@@ -169,7 +170,7 @@ def table(
 
 def _filter(label: str) -> dashboard.QueryVariable:
     # Between them, these two have every value: of history too, and of a host without sessions.
-    metric = metrics.SPEND_WINDOW_END if label == "host" else metrics.TOKENS
+    metric = SPEND_WINDOW_END if label == "host" else TOKENS
     earlier = ", ".join(f'{name}=~"${name}"' for name in FILTERS[: FILTERS.index(label)])
     query = f"label_values({metric.prometheus_name}{f'{{{earlier}}}' if earlier else ''}, {label})"
     return (

@@ -1,7 +1,9 @@
 """The pieces of PromQL that the boards share."""
 
-from otel_pi.telemetry import catalogue as metrics
-from otel_pi.telemetry.catalogue import Metric
+from otel_pi.telemetry.catalogue.active import CONTEXT_WINDOW, SESSION_INFO
+from otel_pi.telemetry.catalogue.money import SPEND, SPEND_WINDOW_END, SPEND_WINDOW_START
+from otel_pi.telemetry.catalogue.sidecar import BUILD_INFO
+from otel_pi.telemetry.metric import Metric
 
 FILTERS = ("host", "agent", "project", "model")
 SESSION = "host, agent, project, session_id"
@@ -39,17 +41,17 @@ def or_zero(expression: str, known: str) -> str:
 def newest(metric: Metric, **equal: str) -> str:
     """A pushed series lingers for five minutes. This keeps those in its host's latest push."""
     series = select(metric, **equal)
-    latest = f"max by (host) (timestamp({select(metrics.BUILD_INFO)}))"
+    latest = f"max by (host) (timestamp({select(BUILD_INFO)}))"
     return f"({series} and (timestamp({series}) >= on (host) group_left () {latest}))"
 
 
 def of_sessions(metric: Metric) -> str:
     """A session's gauges have no model, so that filter goes through `pi_session_info`."""
-    return f"({newest(metric)} and on ({SESSION}) {select(metrics.SESSION_INFO)})"
+    return f"({newest(metric)} and on ({SESSION}) {select(SESSION_INFO)})"
 
 
 def share_of_window(tokens: Metric) -> str:
-    return ratio(of_sessions(tokens), select(metrics.CONTEXT_WINDOW))
+    return ratio(of_sessions(tokens), select(CONTEXT_WINDOW))
 
 
 def _gain(series: str, within: str, just_before: str, by: str) -> str:
@@ -79,14 +81,14 @@ def last_seen(series: str, within: str) -> str:
 
 def open_periods(window: str) -> str:
     """The hosts whose last reported day or month has not ended yet, by their own calendar."""
-    end = select(metrics.SPEND_WINDOW_END, window=window)
+    end = select(SPEND_WINDOW_END, window=window)
     return f"(last_over_time({end}[{_LONGEST[window]}]) > time())"
 
 
 def in_period(metric: Metric, window: str, by: str = "", **equal: str) -> str:
     """The sum of each host's last push in its current day or month, however long ago that was."""
     series, within = select(metric, window=window, **equal), _LONGEST[window]
-    last_push = last_seen(select(metrics.SPEND_WINDOW_END, window=window), within)
+    last_push = last_seen(select(SPEND_WINDOW_END, window=window), within)
     in_last_push = f"({last_seen(series, within)} >= on (host) group_left () {last_push})"
     values = f"last_over_time({series}[{within}]) and {in_last_push}"
     return total(f"{values} and on (host) {open_periods(window)}", by)
@@ -94,7 +96,7 @@ def in_period(metric: Metric, window: str, by: str = "", **equal: str) -> str:
 
 def _final_spend(window: str, number: str, by: str, steps: str) -> str:
     """Each host's last spend in each period, whose `number` is put in a label named `window`."""
-    spend = total(select(metrics.SPEND, window=window), f"host, {by}".strip(", "))
+    spend = total(select(SPEND, window=window), f"host, {by}".strip(", "))
     periods = f'count_values by (host) ("{window}", {number})'
     return f"last_over_time(({spend} * on (host) group_left ({window}) {periods}){steps})"
 
@@ -105,14 +107,14 @@ def spend_by_day(by: str) -> str:
     def date_of(midnight: str) -> str:
         return f"floor(({midnight} + {_TO_DATE}) / 86400)"
 
-    start = select(metrics.SPEND_WINDOW_START, window="day")
+    start = select(SPEND_WINDOW_START, window="day")
     days = _final_spend("day", date_of(start), by, "[3d:5m] offset -2d")
     return total(f'{days} and on (day) count_values("day", {date_of("vector(time())")})', by)
 
 
 def spend_by_month() -> str:
     """One series for each month that the time range touches, labelled like `2026-08`."""
-    start = f"{select(metrics.SPEND_WINDOW_START, window='month')} + 86400"
+    start = f"{select(SPEND_WINDOW_START, window='month')} + 86400"
     number = f"year({start}) * 100 + month({start})"
     months = total(_final_spend("month", number, "", "[$__range:5m] offset -5m"), "month")
     return f'label_replace({months}, "month", "$1-$2", "month", "(....)(..)")'

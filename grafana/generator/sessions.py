@@ -13,26 +13,33 @@ from grafana.generator.panels import (
     table,
     with_trace_links,
 )
-from otel_pi.telemetry import catalogue as metrics
-from otel_pi.telemetry.catalogue import Metric
+from otel_pi.telemetry.catalogue.active import (
+    LAST_ANOMALY,
+    SESSION_ACTIVITY,
+    SESSION_COST,
+    SESSION_DIRECT_COST,
+    SESSION_INFO,
+)
+from otel_pi.telemetry.catalogue.context import CONTEXT_TOKENS
+from otel_pi.telemetry.catalogue.runs import ANOMALIES
+from otel_pi.telemetry.catalogue.sidecar import BUILD_INFO
+from otel_pi.telemetry.metric import Metric
 
 _LEGEND = "{{project}} {{session_id}}"
 
 
 def _in_range(metric: Metric) -> str:
-    seen = f"last_over_time({q.select(metrics.SESSION_INFO)}[$__range])"
+    seen = f"last_over_time({q.select(SESSION_INFO)}[$__range])"
     return f"(last_over_time({q.select(metric)}[$__range]) and on ({q.SESSION}) {seen})"
 
 
 def build() -> Board:
-    reporting = q.select(metrics.BUILD_INFO)
-    activity, cost = q.of_sessions(metrics.SESSION_ACTIVITY), q.of_sessions(metrics.SESSION_COST)
-    delegated = f"{cost} - {q.select(metrics.SESSION_DIRECT_COST)}"
-    fullness = q.share_of_window(metrics.CONTEXT_TOKENS)
-    described = (
-        f"{activity} * on ({q.SESSION}) group_left (model, work) {q.newest(metrics.SESSION_INFO)}"
-    )
-    tripped = f"max by (host, project, session_id, rule) ({_in_range(metrics.LAST_ANOMALY)})"
+    reporting = q.select(BUILD_INFO)
+    activity, cost = q.of_sessions(SESSION_ACTIVITY), q.of_sessions(SESSION_COST)
+    delegated = f"{cost} - {q.select(SESSION_DIRECT_COST)}"
+    fullness = q.share_of_window(CONTEXT_TOKENS)
+    described = f"{activity} * on ({q.SESSION}) group_left (model, work) {q.newest(SESSION_INFO)}"
+    tripped = f"max by (host, project, session_id, rule) ({_in_range(LAST_ANOMALY)})"
     built = board(
         "Sessions",
         "What is running, and what does it cost?",
@@ -99,7 +106,7 @@ def build() -> Board:
                 "Runs that tripped each rule. Long sessions trip the size rules all the time. The "
                 "model filter does not apply.",
                 COUNT,
-                {"{{rule}}": q.growth_by_step(metrics.ANOMALIES, "rule") + " > 0"},
+                {"{{rule}}": q.growth_by_step(ANOMALIES, "rule") + " > 0"},
             ),
             table(
                 "Latest anomalies",
@@ -123,7 +130,7 @@ def build() -> Board:
                 Column(
                     "Cost",
                     DOLLARS,
-                    f"topk(25, {q.total(_in_range(metrics.SESSION_COST), q.SESSION)})",
+                    f"topk(25, {q.total(_in_range(SESSION_COST), q.SESSION)})",
                 ),
             ),
         ],

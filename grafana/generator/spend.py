@@ -11,11 +11,13 @@ from grafana.generator.panels import (
     stat,
     table,
 )
-from otel_pi.telemetry import catalogue as metrics
-from otel_pi.telemetry.catalogue import Metric
+from otel_pi.telemetry.catalogue.money import BUDGET_LIMIT, BUDGET_SPEND, SPEND, SPEND_UNPRICED
+from otel_pi.telemetry.catalogue.sidecar import BUILD_INFO
+from otel_pi.telemetry.catalogue.usage import TOKENS
+from otel_pi.telemetry.metric import Metric
 
 
-def _so_far(window: str, metric: Metric = metrics.SPEND, **equal: str) -> str:
+def _so_far(window: str, metric: Metric = SPEND, **equal: str) -> str:
     return q.or_zero(q.in_period(metric, window, **equal), q.open_periods(window))
 
 
@@ -25,20 +27,20 @@ def _by(title: str, labels: str) -> Panel:
         "Cost in each host's current month and day. Delegated is the part of the month's cost "
         "that subagents and tools ran up.",
         labels,
-        Column("This month", DOLLARS, q.in_period(metrics.SPEND, "month", labels) + " > 0"),
-        Column("Today", DOLLARS, q.in_period(metrics.SPEND, "day", labels) + " > 0"),
+        Column("This month", DOLLARS, q.in_period(SPEND, "month", labels) + " > 0"),
+        Column("Today", DOLLARS, q.in_period(SPEND, "day", labels) + " > 0"),
         Column(
             "Delegated",
             DOLLARS,
-            q.in_period(metrics.SPEND, "month", labels, work="delegated") + " > 0",
+            q.in_period(SPEND, "month", labels, work="delegated") + " > 0",
         ),
     )
 
 
 def _cache_hit_rate() -> str:
-    tokens = q.growth(metrics.TOKENS, "type")
-    prompt = q.total(f"{tokens} unless {q.growth(metrics.TOKENS, 'type', type='output')}")
-    return q.ratio(q.growth(metrics.TOKENS, type="cache_read"), prompt)
+    tokens = q.growth(TOKENS, "type")
+    prompt = q.total(f"{tokens} unless {q.growth(TOKENS, 'type', type='output')}")
+    return q.ratio(q.growth(TOKENS, type="cache_read"), prompt)
 
 
 def _budgets() -> Panel:
@@ -46,7 +48,7 @@ def _budgets() -> Panel:
         Column(
             level.capitalize(),
             DOLLARS,
-            q.total(q.newest(metrics.BUDGET_LIMIT, level=level), "host, scope"),
+            q.total(q.newest(BUDGET_LIMIT, level=level), "host, scope"),
         )
         for level in ("warn", "downgrade", "block")
     ]
@@ -55,14 +57,14 @@ def _budgets() -> Panel:
         "Spend that counts toward each budget, and its limits. The session row is the costliest "
         "active session. Only the host filter applies.",
         "host, scope",
-        Column("Spent", DOLLARS, q.total(q.newest(metrics.BUDGET_SPEND), "host, scope")),
+        Column("Spent", DOLLARS, q.total(q.newest(BUDGET_SPEND), "host, scope")),
         *limits,
         empty="Not set",
     )
 
 
 def build() -> Board:
-    hour = q.total(q.newest(metrics.SPEND, window="hour"))
+    hour = q.total(q.newest(SPEND, window="hour"))
     firing = 'ALERTS{alertstate="firing", alertname=~"Pi.*", host=~"$host|"}'
     return board(
         "Spend",
@@ -86,7 +88,7 @@ def build() -> Board:
                 "Last hour",
                 "Cost in the trailing 60 minutes, on the hosts that are reporting.",
                 DOLLARS,
-                q.or_zero(hour, q.select(metrics.BUILD_INFO)),
+                q.or_zero(hour, q.select(BUILD_INFO)),
             ),
         ],
         [
@@ -108,7 +110,7 @@ def build() -> Board:
                 "Calls with no known price. While there are any, cost is a lower bound: see "
                 "`otel-pi prices`.",
                 COUNT,
-                _so_far("month", metrics.SPEND_UNPRICED),
+                _so_far("month", SPEND_UNPRICED),
                 warn_at=1,
             ),
             stat(
@@ -153,7 +155,7 @@ def build() -> Board:
                 "Tokens",
                 "Tokens by type. Input leaves out what was read from or written to the cache.",
                 COUNT,
-                {"{{type}}": q.growth_by_step(metrics.TOKENS, "type")},
+                {"{{type}}": q.growth_by_step(TOKENS, "type")},
                 step="1h",
             ).max_data_points(120),
         ],

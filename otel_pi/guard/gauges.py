@@ -7,8 +7,8 @@ from otel_pi.guard.budget import Windows, budget_of
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.sessions import Session
 from otel_pi.settings import Settings
-from otel_pi.telemetry import catalogue as metrics
-from otel_pi.telemetry.gauges import Sample
+from otel_pi.telemetry.catalogue.money import BUDGET_LIMIT, BUDGET_SPEND
+from otel_pi.telemetry.metric import Sample
 
 
 def budget_gauges(
@@ -18,8 +18,8 @@ def budget_gauges(
     for root in (session for session in active if session.parent is None):
         cost = Windows(ledger, settings, now, root).spent("session")
         spent["session"] = max(spent["session"], cost)
-    yield from ((metrics.BUDGET_SPEND, (scope,), usd) for scope, usd in spent.items())
+    yield from ((BUDGET_SPEND, (scope,), usd) for scope, usd in spent.items())
     # Alerts compare with these, and nobody is to be alerted by limits that they never chose.
     if settings.budget or install.status().installed:
         for scope, level, usd in policy.limits_of(budget_of(settings)):
-            yield metrics.BUDGET_LIMIT, (scope, level), usd
+            yield BUDGET_LIMIT, (scope, level), usd

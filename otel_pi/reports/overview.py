@@ -8,7 +8,8 @@ from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.sessions import Session
 from otel_pi.ledger.totals import Period, Totals, totals_by
 from otel_pi.settings import Settings
-from otel_pi.telemetry.gauges import active_sessions, windows
+from otel_pi.telemetry.catalogue.active import active_sessions
+from otel_pi.telemetry.catalogue.money import windows
 
 CHART_DAYS = 30
 TOP = 6

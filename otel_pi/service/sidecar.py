@@ -16,10 +16,9 @@ from otel_pi.service.price_list import keep_fresh
 from otel_pi.service.routes import Views
 from otel_pi.service.tail import Tail
 from otel_pi.settings import Settings, load_settings
-from otel_pi.telemetry import catalogue as metrics
+from otel_pi.telemetry.catalogue.sidecar import CLOCK_JUMPS, EXPORT_BACKLOG, LAG, file_gauges
 from otel_pi.telemetry.endpoints import endpoint_for
-from otel_pi.telemetry.gauges import Sample
-from otel_pi.telemetry.once import file_gauges
+from otel_pi.telemetry.metric import Sample
 from otel_pi.telemetry.snapshot import Snapshots
 from otel_pi.telemetry.span_feed import backlog
 
@@ -83,10 +82,10 @@ class Sidecar:
     ) -> Iterator[Sample]:
         yield from budget_gauges(ledger, settings, active, now)
         yield from file_gauges(self._ingest)
-        yield metrics.LAG, (), self._health.lag_seconds
-        yield metrics.CLOCK_JUMPS, (), self._health.clock_jumps
+        yield LAG, (), self._health.lag_seconds
+        yield CLOCK_JUMPS, (), self._health.clock_jumps
         pushes_spans = any(endpoint.signal == "traces" for endpoint in self._endpoints)
-        yield metrics.EXPORT_BACKLOG, (), backlog(ledger) if pushes_spans else 0
+        yield EXPORT_BACKLOG, (), backlog(ledger) if pushes_spans else 0
 
     def _page(self, problems: list[str]) -> bytes:
         from otel_pi.service.page import render_page

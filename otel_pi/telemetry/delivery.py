@@ -11,7 +11,7 @@ from otel_pi import clock
 from otel_pi.ledger import series
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.series import Series
-from otel_pi.telemetry import catalogue as metrics
+from otel_pi.telemetry.catalogue.sidecar import DISCARDED_SPANS, EXPORT_FAILURES, EXPORTED_SPANS
 from otel_pi.telemetry.exporters import Exporter, Reply
 from otel_pi.telemetry.producer import LedgerProducer
 from otel_pi.telemetry.sdk_spans import SpanMaker
@@ -34,7 +34,7 @@ class ExportError(Exception):
 
 def _fail(ledger: Ledger, exporter: Exporter, reply: Reply) -> ExportError:
     with ledger.writing():
-        series.add(ledger, {(metrics.EXPORT_FAILURES.name, (exporter.endpoint.signal,)): Series(1)})
+        series.add(ledger, {(EXPORT_FAILURES.name, (exporter.endpoint.signal,)): Series(1)})
     return ExportError(exporter, reply)
 
 
@@ -65,7 +65,7 @@ class SpanDelivery:
         while self._requests:
             self._send_first_request()
         accepted = len(self._pending.records) - self._discarded
-        counts = {metrics.EXPORTED_SPANS: accepted, metrics.DISCARDED_SPANS: self._discarded}
+        counts = {EXPORTED_SPANS: accepted, DISCARDED_SPANS: self._discarded}
         with self._feed.ledger.writing():
             self._feed.commit(self._pending)
             series.add(self._feed.ledger, {(m.name, ()): Series(n) for m, n in counts.items()})

@@ -11,7 +11,7 @@ from opentelemetry.sdk.resources import Resource
 from prometheus_client import CollectorRegistry, generate_latest
 
 from otel_pi.ledger.series import Labels, Series
-from otel_pi.telemetry.catalogue import Metric
+from otel_pi.telemetry.metric import Metric
 from otel_pi.telemetry.producer import LedgerProducer
 from otel_pi.telemetry.snapshot import Snapshot
 

@@ -16,9 +16,16 @@ from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.series import Labels
 from otel_pi.ledger.totals import Period, Totals, totals_by
 from otel_pi.settings import Settings
-from otel_pi.telemetry import catalogue as metrics
-from otel_pi.telemetry.catalogue import Metric
+from otel_pi.telemetry.catalogue.money import (
+    SPEND,
+    SPEND_INCOMPLETE,
+    SPEND_UNPRICED,
+    SPEND_WINDOW_END,
+    SPEND_WINDOW_START,
+)
+from otel_pi.telemetry.catalogue.usage import COST, TOKENS
 from otel_pi.telemetry.labels import Slots
+from otel_pi.telemetry.metric import Metric
 
 STEP = 5 * MINUTE
 
@@ -68,7 +75,7 @@ class History:
         is_collected = ledger.get("collected")
         self._counters = {
             (metric, labels): live.value - lifetime[metric, labels]
-            for metric in (metrics.COST, metrics.TOKENS)
+            for metric in (COST, TOKENS)
             for labels, live in series.load(ledger, metric.name).items()
             if (metric, labels) in lifetime and not (is_collected and live.held_until is None)
         }
@@ -102,8 +109,8 @@ class History:
             ("day", clock.day_of(began)),
             ("month", clock.month_of(began)),
         ):
-            fixed[metrics.SPEND_WINDOW_START, (window,)] = since / SECOND
-            fixed[metrics.SPEND_WINDOW_END, (window,)] = until / SECOND
+            fixed[SPEND_WINDOW_START, (window,)] = since / SECOND
+            fixed[SPEND_WINDOW_END, (window,)] = until / SECOND
         day: Amounts = defaultdict(float)
         in_hour: set[Key] = set()
 
@@ -144,17 +151,17 @@ class History:
 
     def _gauge_parts(self, labels: Sequence[str], totals: Totals) -> Iterator[tuple[Key, float]]:
         *model, _, _, work, billing = labels
-        yield self._key(metrics.SPEND, *model, work, billing), totals.cost
+        yield self._key(SPEND, *model, work, billing), totals.cost
         if totals.unpriced_calls:
-            yield self._key(metrics.SPEND_UNPRICED, *model), totals.unpriced_calls
+            yield self._key(SPEND_UNPRICED, *model), totals.unpriced_calls
         if totals.incomplete_calls:
-            yield self._key(metrics.SPEND_INCOMPLETE, *model), totals.incomplete_calls
+            yield self._key(SPEND_INCOMPLETE, *model), totals.incomplete_calls
 
     def _counter_parts(self, labels: Sequence[str], totals: Totals) -> Iterator[tuple[Key, float]]:
         *model, kind, pricing, _, _ = labels
-        yield self._key(metrics.COST, *model, kind, pricing), totals.cost
+        yield self._key(COST, *model, kind, pricing), totals.cost
         for token_type, amount in totals.spend.by_type().items():
-            yield self._key(metrics.TOKENS, *model, kind, token_type), amount
+            yield self._key(TOKENS, *model, kind, token_type), amount
 
     def _key(self, metric: Metric, *labels: str) -> Key:
         if (metric, labels) not in self._keys:

@@ -3,7 +3,7 @@
 from otel_pi.ledger import series
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.series import Labels
-from otel_pi.telemetry.catalogue import Metric
+from otel_pi.telemetry.metric import Metric
 from otel_pi.text import UNKNOWN, printable
 
 OTHER = "_other"

@@ -11,7 +11,8 @@ from otel_pi.ledger.series import METER, Labels, Series
 from otel_pi.ledger.settle import is_settled, settled_through
 from otel_pi.ledger.totals import totals_by
 from otel_pi.settings import Settings
-from otel_pi.telemetry import catalogue as metrics
+from otel_pi.telemetry.catalogue.runs import count_steps
+from otel_pi.telemetry.catalogue.usage import COST, SESSIONS, count_facts
 from otel_pi.telemetry.increments import Increments
 from otel_pi.telemetry.labels import OTHER, Slots
 from otel_pi.telemetry.stream import Advance, StreamReader
@@ -43,8 +44,8 @@ class Meter:
                 increments = Increments()
                 advance = self._stream.read(settled_through(self._ledger), now, FACTS_PER_COMMIT)
                 for session, facts, steps in advance.stretches if advance else ():
-                    increments.add_facts(session, facts, rates.lookup(self._ledger))
-                    increments.add_steps(session, steps)
+                    count_facts(increments, session, facts, rates.lookup(self._ledger))
+                    count_steps(increments, session, steps)
                 self._commit(increments, advance, self._ledger.get("metered_sessions", 0))
         return True
 
@@ -74,10 +75,12 @@ class Meter:
                     if segment.derived:
                         # A report that lacks a figure may yet get one, so it is no call to count.
                         facts = [fact for fact in facts if isinstance(fact, Call) and fact.spend]
-                    increments.add_facts(session, facts, rates.lookup(ledger))
-                    increments.add_steps(session, timeline.feed(facts, min(segment.written, now)))
+                    count_facts(increments, session, facts, rates.lookup(ledger))
+                    count_steps(
+                        increments, session, timeline.feed(facts, min(segment.written, now))
+                    )
                 if state.due is not None and state.due <= now:
-                    increments.add_steps(session, timeline.flush(now))
+                    count_steps(increments, session, timeline.flush(now))
         with ledger.writing():
             if self._stream.cursor is None and ledger.get("counting_since") == since:
                 for pool, value in recent:
@@ -90,7 +93,7 @@ class Meter:
     ) -> None:
         ledger = self._ledger
         for session in sessions.newer_than(ledger, metered_sessions):
-            increments.count(metrics.SESSIONS, (session.agent, session.project))
+            increments.count(SESSIONS, (session.agent, session.project))
         ledger.set("metered_sessions", sessions.last_number(ledger))
         series.add(ledger, increments.fitted(self._slots, self._top_n))
         if increments.has_estimates or ledger.get("repriced"):
@@ -102,11 +105,11 @@ class Meter:
     def _raise_estimates(self) -> None:
         """Rates can fall and a counter cannot, so each model keeps its high-water mark."""
         current: dict[Labels, float] = defaultdict(float)
-        dimensions = metrics.COST.labels
+        dimensions = COST.labels
         for labels, totals in totals_by(self._ledger, dimensions).items():
             if labels[-1] == "estimated":
-                current[self._slots.fit(metrics.COST, labels)] += totals.cost
-        counted = series.load(self._ledger, metrics.COST.name)
+                current[self._slots.fit(COST, labels)] += totals.cost
+        counted = series.load(self._ledger, COST.name)
         model_of = slice(dimensions.index("provider"), dimensions.index("model") + 1)
         short: dict[Labels, float] = defaultdict(float)
         for labels, cost in current.items():
@@ -121,7 +124,7 @@ class Meter:
             rise = max(round(min(gap, short[labels[model_of]]), DOLLAR_PLACES), 0)
             short[labels[model_of]] -= rise
             if rise or labels not in counted:
-                rises[metrics.COST.name, labels] = Series(rise)
+                rises[COST.name, labels] = Series(rise)
         series.add(self._ledger, rises)
 
 

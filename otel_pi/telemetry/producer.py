@@ -8,8 +8,8 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from otel_pi import __version__
 from otel_pi.ledger.series import Labels, Series
-from otel_pi.telemetry.catalogue import Metric
 from otel_pi.telemetry.ids import trace_id
+from otel_pi.telemetry.metric import Metric
 from otel_pi.telemetry.snapshot import Snapshot
 
 SCOPE = InstrumentationScope("otel-pi", __version__)

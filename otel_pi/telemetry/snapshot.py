@@ -7,22 +7,23 @@ from typing import NamedTuple
 
 import msgspec
 
-from otel_pi import __version__, clock
+from otel_pi import clock
 from otel_pi.accounting.timeline import WindowLookup
 from otel_pi.ingest.contexts import Context
-from otel_pi.ledger import files, series
+from otel_pi.ledger import series
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.series import METER, Labels, Series
 from otel_pi.ledger.sessions import Session
-from otel_pi.sessions.decode import REASONS
 from otel_pi.settings import Settings
-from otel_pi.telemetry import catalogue as metrics
-from otel_pi.telemetry import gauges
-from otel_pi.telemetry.catalogue import Metric
-from otel_pi.telemetry.context_gauges import Contexts, as_attributed, context_gauges
-from otel_pi.telemetry.gauges import Sample
+from otel_pi.telemetry.catalogue import METRICS
+from otel_pi.telemetry.catalogue.active import active_sessions, session_gauges, session_labels
+from otel_pi.telemetry.catalogue.context import Contexts, as_attributed, context_gauges
+from otel_pi.telemetry.catalogue.money import spend_by_window, spend_gauges
+from otel_pi.telemetry.catalogue.sidecar import ledger_gauges
+from otel_pi.telemetry.catalogue.usage import SOURCE_TOKENS
 from otel_pi.telemetry.holds import Holds
 from otel_pi.telemetry.labels import Slots
+from otel_pi.telemetry.metric import Metric, Sample
 from otel_pi.text import printable
 
 # From the ledger, settings, active sessions and time, to the gauges that other parts add.
@@ -80,14 +81,14 @@ class Snapshots:
             if ledger.get(f"{METER}_cursor") is None:
                 raise NotReadyError
             found: dict[Metric, dict[Labels, Series]] = defaultdict(dict)
-            for metric in metrics.METRICS:
+            for metric in METRICS:
                 if metric.kind != "gauge":
                     found[metric] = series.load(ledger, metric.name)
             if collection:
                 self._holds.begin(ledger, *collection, now)
                 self._hold_new_series(found, now)
-            by_source = found[metrics.SOURCE_TOKENS]
-            found[metrics.SOURCE_TOKENS] = as_attributed(by_source, self.settings)
+            by_source = found[SOURCE_TOKENS]
+            found[SOURCE_TOKENS] = as_attributed(by_source, self.settings)
             for metric, labels, value in self._gauges(now):
                 found[metric][labels] = Series(value)
             since = ledger.get("counting_since")
@@ -109,25 +110,23 @@ class Snapshots:
     def _gauges(self, now: int) -> Iterator[Sample]:
         ledger, settings = self._ledger, self.settings
         slots = Slots(ledger, settings.label_limit, may_take=False)
-        spend = gauges.spend_by_window(ledger, settings, slots, now)
+        spend = spend_by_window(ledger, settings, slots, now)
         # Spend that moves to other labels must leave a 0 behind, or its last value would count too.
         month, served = self._served
         served = served if month == clock.month_of(now)[0] else frozenset()
         self._served = clock.month_of(now)[0], served.union(spend)
-        yield from gauges.spend_gauges({labels: {} for labels in served} | spend, now)
-        active = gauges.active_sessions(ledger, settings, now)
+        yield from spend_gauges({labels: {} for labels in served} | spend, now)
+        active = active_sessions(ledger, settings, now)
         yield from self._session_gauges(active, slots)
-        yield metrics.BUILD_INFO, (__version__,), 1
-        skipped = dict.fromkeys(REASONS, 0) | files.skipped_lines(ledger)
-        yield from ((metrics.SKIPPED_LINES, (reason,), count) for reason, count in skipped.items())
+        yield from ledger_gauges(ledger)
         yield from self._more_gauges(ledger, settings, active, now)
 
     def _session_gauges(self, active: list[Session], slots: Slots) -> Iterator[Sample]:
         contexts = self.contexts.latest
         # Of two sessions with one id and one project name, the latest comes last and wins.
-        named = {gauges.session_labels(session, slots): session for session in reversed(active)}
+        named = {session_labels(session, slots): session for session in reversed(active)}
         for labels, session in named.items():
             context = contexts.get(session.number, Context())
             window = context.window or self._window_of(session.provider, session.model)
-            yield from gauges.session_gauges(self._ledger, session, labels, slots, window)
+            yield from session_gauges(self._ledger, session, labels, slots, window)
             yield from context_gauges(labels, context, self.settings)

@@ -8,13 +8,38 @@ from otel_pi.ingest.contexts import Context, ContextFollower, Share
 from otel_pi.ledger import files
 from otel_pi.ledger.series import Labels, Series
 from otel_pi.settings import Settings
-from otel_pi.telemetry import catalogue as metrics
-from otel_pi.telemetry.gauges import Sample, active_sessions
+from otel_pi.telemetry.catalogue.active import active_sessions
 from otel_pi.telemetry.labels import OTHER
+from otel_pi.telemetry.metric import BY_SESSION, Sample, gauge
 from otel_pi.text import UNKNOWN, printable
 
 # An empty label is left out, so rolled-up series are never taken for the named ones.
 UNNAMED = ""
+
+CONTEXT_TOKENS = gauge(
+    "pi.context.tokens",
+    "{token}",
+    BY_SESSION,
+    "Tokens in the context, as Pi's own gauge has them; absent just after a compaction.",
+)
+CONTEXT_STATIC = gauge(
+    "pi.context.static_tokens",
+    "{token}",
+    BY_SESSION,
+    "Estimated tokens of system prompt and tools in every request.",
+)
+CONTEXT_FOOTPRINT = gauge(
+    "pi.context.footprint_tokens",
+    "{token}",
+    f"{BY_SESSION} kind name source",
+    "The static tokens, by what causes them.",
+)
+PI_VERSION = gauge(
+    "pi.session.pi_version_info",
+    "",
+    f"{BY_SESSION} version",
+    "1, with Pi's version. Needs the Pi extension.",
+)
 
 
 class Contexts:
@@ -40,15 +65,15 @@ class Contexts:
 
 def context_gauges(labels: Labels, context: Context, settings: Settings) -> Iterator[Sample]:
     if context.tokens is not None:
-        yield metrics.CONTEXT_TOKENS, labels, context.tokens
+        yield CONTEXT_TOKENS, labels, context.tokens
     if context.pi_version:
-        yield metrics.PI_VERSION, (*labels, printable(context.pi_version)), 1
+        yield PI_VERSION, (*labels, printable(context.pi_version)), 1
     if context.static is None:
         return
-    yield metrics.CONTEXT_STATIC, labels, sum(share.tokens for share in context.static)
+    yield CONTEXT_STATIC, labels, sum(share.tokens for share in context.static)
     if settings.attribution != "off":
         for origin, tokens in _footprint(context.static, settings).items():
-            yield metrics.CONTEXT_FOOTPRINT, (*labels, *origin), tokens
+            yield CONTEXT_FOOTPRINT, (*labels, *origin), tokens
 
 
 def _footprint(largest_first: Iterable[Share], settings: Settings) -> Counter[Labels]:
