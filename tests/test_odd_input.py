@@ -328,3 +328,19 @@ def test_an_impossible_figure_in_a_spool_is_unknown_and_its_neighbour_stands(boo
 def test_text_that_only_looks_like_a_fabric_record_stops_nothing(books, value):
     Session(books.root).use("fabric_exec", text=f"runner: {value}", usage=usage(10))
     assert books.report()["totals"]["tokens"]["input"] == 10
+
+
+def test_a_lost_line_makes_a_lower_bound_of_the_periods_that_it_may_belong_to(home):
+    damaged = home.session()
+    damaged.run(10, 1.0)
+    damaged.write(b'{"type":"message","message":{"role":"assistant","usage":{"inp\n')
+    home.session(at=damaged.at + 2 * 86_400_000).run(10, 1.0)
+
+    def doubts(*period):
+        totals = home.totals(*period)
+        return totals["skipped_lines"], totals["lower_bound"]
+
+    assert doubts() == doubts("--until", "2026-08-25") == (1, True)
+    assert doubts("--since", "2026-08-26") == (0, False)
+    home.run("forget", damaged.id, "--yes")
+    assert doubts() == (0, False)

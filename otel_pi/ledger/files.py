@@ -50,6 +50,18 @@ def skipped_lines(ledger: Ledger) -> dict[str, int]:
     return dict(ledger.execute("SELECT reason, count(*) FROM skips GROUP BY reason"))
 
 
+def skipped_between(ledger: Ledger, since: int, until: int) -> dict[str, int]:
+    """Those of the sessions that were going on in a period, and of files that are still unread."""
+    rows = ledger.execute(
+        "SELECT reason, count(*) FROM skips JOIN files ON files.number = file"
+        " LEFT JOIN sessions ON sessions.number = session WHERE iif("
+        "   reason = 'no_header', session IS NULL, NOT forgotten AND active_at >= ? AND started < ?"
+        " ) GROUP BY reason",
+        (since, until),
+    )
+    return dict(rows)
+
+
 def paths_of(ledger: Ledger, session: int) -> list[str]:
     query = "SELECT path FROM files WHERE session = ? ORDER BY number"
     return [os.fsdecode(path) for path in ledger.column(query, session)]

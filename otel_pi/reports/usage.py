@@ -63,13 +63,16 @@ def usage_report(
         else:
             rank = "calls" if by == "tool" else "cost_usd"
             rows.sort(key=lambda row: (-row[rank], row["id"]))
-        totals = figures(sum(groups.values(), Totals())) | {
+        skipped = files.skipped_between(ledger, *period)
+        totals: Json = figures(sum(groups.values(), Totals())) | {
             "prompts": used.prompts,
             "tool_calls": used.tool_calls,
             "tool_errors": used.tool_errors,
             "sessions": count_sessions(ledger, period),
-            "skipped_lines": sum(files.skipped_lines(ledger).values()),
+            "skipped_lines": sum(skipped.values()),
         }
+    # A line that was lost whole may have been a paid call.
+    totals["lower_bound"] |= bool(skipped.keys() - {"invalid_field"})
     return {
         "by": by,
         "since": clock.iso(period.since) if period.since != ALL_TIME.since else None,
