@@ -16,13 +16,12 @@ PROMPTS = "\n"
 Row = tuple[Any, ...]
 
 
-class Rollup(Struct, gc=False):
+class Rollup(Struct, array_like=True, gc=False):
     # In the column order of the ledger's tables of these names.
     spend: list[Row]
     activity: list[Row]
-    # The quarter hours that have any fact, and the facts that add to neither table.
+    # The quarter hours that have any fact.
     quarters: list[int]
-    others: list[Fact]
 
 
 def roll_up(facts: Iterable[Fact], card_for: CardLookup) -> Rollup:
@@ -32,7 +31,6 @@ def roll_up(facts: Iterable[Fact], card_for: CardLookup) -> Rollup:
     failures: dict[tuple[int, str], int] = defaultdict(int)
     start = end = quarter = 0
     last_key: Row = ()
-    others: list[Fact] = []
     for fact in facts:
         if not start <= fact.at < end:
             quarter = fact.at // QUARTER
@@ -69,8 +67,6 @@ def roll_up(facts: Iterable[Fact], card_for: CardLookup) -> Rollup:
                 row[6] += min(fact.reasoning, fact.output)
         elif type(fact) is Prompt:
             used[PROMPTS] = used.get(PROMPTS, 0) + 1
-        else:
-            others.append(fact)
     return Rollup(
         [(*key, *row) for key, row in sums.items()],
         [
@@ -79,5 +75,4 @@ def roll_up(facts: Iterable[Fact], card_for: CardLookup) -> Rollup:
             for tool, count in counts.items()
         ],
         list(uses),
-        others,
     )

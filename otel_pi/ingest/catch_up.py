@@ -83,9 +83,9 @@ class Ingest:
 
     def run(self, jobs: Sequence[Job], progress: Progress | None = None) -> None:
         done, work = 0, sum(map(weight, jobs))
-        for readings in read_all(jobs):
-            self.commit(readings)
-            done += sum(weight(reading.job) for reading in readings)
+        for batch, readings in read_all(jobs):
+            self.commit(batch, readings)
+            done += sum(map(weight, batch))
             if progress:
                 progress(done, work)
 
@@ -178,12 +178,12 @@ class Ingest:
             path, found, known.cursor, self.settings.exclude, grown if grown > 0 else found.size
         )
 
-    def commit(self, readings: Sequence[Reading]) -> None:
+    def commit(self, jobs: Sequence[Job], readings: Sequence[Reading]) -> None:
         """Store facts together with the offsets that they were read up to."""
         ledger, stamps, flaws, moved = self.ledger, {}, [], []
         with ledger.writing():
-            for reading in readings:
-                path, found = reading.job.path, reading.job.found
+            for job, reading in zip(jobs, readings, strict=True):
+                path, found = job.path, job.found
                 if reading.error:
                     self._failed.add(path)
                     self._note_unreadable(path, reading.error)
@@ -194,7 +194,7 @@ class Ingest:
                     session = files.session_at(ledger, path)
                 if session and reading.parcel:
                     store(ledger, session, reading.parcel, found.modified, self._card_for)
-                    self._learned_of_more |= reading.parcel.has_reports
+                    self._learned_of_more |= bool(reading.parcel.reports)
                 stamps[path] = found.stamp ^ self._salt if reading.finished else PARTLY_READ
                 moved += files.save(ledger, path, session, stamps[path], reading.cursor)
                 if reading.flaws:

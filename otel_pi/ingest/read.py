@@ -56,8 +56,7 @@ class Job(Struct, gc=False):
     detailed: bool = False
 
 
-class Reading(Struct, gc=False):
-    job: Job
+class Reading(Struct, array_like=True, gc=False):
     flaws: list[Flaw]
     cursor: bytes | None = None
     finished: bool = True
@@ -76,8 +75,8 @@ def read_job(job: Job) -> Reader[Reading]:
     position = cursor.position if cursor and resumed else Position()
     block = yield from next_block(position, found.size)
     carried = cursor.carried if cursor and resumed else _begin(job, block, cursor, flaws)
-    if carried is None or is_excluded(job.exclude, job.path, carried.cwd):
-        return Reading(job, flaws, job.cursor)
+    if carried is None or (job.exclude and is_excluded(job.exclude, job.path, carried.cwd)):
+        return Reading(flaws, job.cursor)
 
     fold = Fold(carried, job.path)
     start = position.offset
@@ -100,7 +99,7 @@ def read_job(job: Job) -> Reader[Reading]:
                 position = Position()
                 block = yield from next_block(position, found.size)
                 if (carried := _begin(job, block, cursor, [])) is None:
-                    return Reading(job, [], job.cursor)
+                    return Reading([], job.cursor)
                 carried.restated, fold = restated, Fold(carried, job.path)
                 detail = detail and (yield from _begin_detail(job, carried, None))
                 continue
@@ -112,14 +111,13 @@ def read_job(job: Job) -> Reader[Reading]:
     mark = yield from read_mark(position.offset)
     if cursor and resumed and cursor.mark != (yield from read_mark(start)):
         # Rewritten while it was being read. Its stamp has changed, so it will be read again.
-        return Reading(job, [], job.cursor)
+        return Reading([], job.cursor)
     finished = block is None or position.offset >= found.size
     size = found.size if finished else position.offset
     for report in fold.reports:
         report.claim = _real(report.claim)
     notes = detail.saved() if detail else b""
     return Reading(
-        job,
         flaws,
         msgspec.msgpack.encode(Cursor(position, mark, found.inode, size, fold.carried, notes)),
         finished,

@@ -7,6 +7,8 @@ import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 
+import msgspec
+
 from otel_pi import limits
 from otel_pi.ingest.read import JOB_BYTES, Job, Reading, read_job
 from otel_pi.sessions.blocks import read_with
@@ -18,7 +20,7 @@ MOST_WORKERS = 4
 # A forked worker would start with a copy of this many jobs, which outweighs its imports.
 MANY_JOBS = 8000
 # One batch is one transaction. They shrink toward the end, so that the workers finish together.
-LARGEST_BATCH_BYTES = 20 * limits.MIB
+LARGEST_BATCH_BYTES = 32 * limits.MIB
 SMALLEST_BATCH_BYTES = 2 * limits.MIB
 # Opening and storing a file costs about as much as decoding this many bytes.
 FILE_OVERHEAD_BYTES = 32 * 1024
@@ -28,8 +30,8 @@ def weight(job: Job) -> int:
     return min(job.unread, JOB_BYTES) + FILE_OVERHEAD_BYTES
 
 
-def failed(job: Job, error: OSError) -> Reading:
-    return Reading(job, [], error=error.strerror or str(error))
+def failed(error: OSError) -> Reading:
+    return Reading([], error=error.strerror or str(error))
 
 
 def read_batch(jobs: Sequence[Job]) -> list[Reading]:
@@ -38,19 +40,24 @@ def read_batch(jobs: Sequence[Job]) -> list[Reading]:
         try:
             readings.append(read_with(job.path, read_job(job)))
         except OSError as error:
-            readings.append(failed(job, error))
+            readings.append(failed(error))
         except MemoryError:
-            readings.append(Reading(job, [], error="not enough memory"))
+            readings.append(Reading([], error="not enough memory"))
     return readings
 
 
-def read_all(jobs: Sequence[Job]) -> Iterator[list[Reading]]:
-    """Batches of readings, in the order of the jobs."""
+def _read_and_pack(jobs: Sequence[Job]) -> bytes:
+    """Several times faster than the pickling that a result would get."""
+    return msgspec.msgpack.encode(read_batch(jobs))
+
+
+def read_all(jobs: Sequence[Job]) -> Iterator[tuple[list[Job], list[Reading]]]:
+    """The jobs in batches, in their order, each with its readings."""
     batches = list(_batches(jobs))
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     workers = min(cores, MOST_WORKERS, len(batches))
     if workers < 2 or sum(map(weight, jobs)) < PARALLEL_BYTES:
-        yield from map(read_batch, batches)
+        yield from ((batch, read_batch(batch)) for batch in batches)
         return
 
     import multiprocessing
@@ -60,21 +67,18 @@ def read_all(jobs: Sequence[Job]) -> Iterator[list[Reading]]:
     can_fork = sys.platform == "linux" and threading.active_count() == 1
     context = multiprocessing.get_context("fork" if can_fork and len(jobs) < MANY_JOBS else "spawn")
     pool = ProcessPoolExecutor(workers, context, initializer=_start_worker)
-    pending: deque[Future[list[Reading]]] = deque()
+    pending: deque[Future[bytes]] = deque()
     done = 0
     try:
         while done < len(batches):
             ahead = batches[done + len(pending) : done + 2 * workers + 1]
-            pending.extend(pool.submit(read_batch, batch) for batch in ahead)
-            readings = pending.popleft().result()
-            for reading, job in zip(readings, batches[done], strict=True):
-                # Not the worker's copy, or every path would be held twice.
-                reading.job = job
-            yield readings
+            pending.extend(pool.submit(_read_and_pack, batch) for batch in ahead)
+            packed = pending.popleft().result()
+            yield batches[done], msgspec.msgpack.decode(packed, type=list[Reading])
             done += 1
     except BrokenExecutor:
         # The system kills a worker when memory is short, and one process needs less.
-        yield from map(read_batch, batches[done:])
+        yield from ((batch, read_batch(batch)) for batch in batches[done:])
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -18,7 +18,7 @@ unpack_marker = msgspec.msgpack.Decoder(Marker).decode
 _decode = msgspec.msgpack.Decoder(list[Fact]).decode
 
 
-class Parcel(Struct, gc=False):
+class Parcel(Struct, array_like=True, gc=False):
     """Facts of one session, none of them twice."""
 
     facts: bytes
@@ -29,7 +29,7 @@ class Parcel(Struct, gc=False):
     keys_by_hour: dict[int, bytes]
     # None if some call needs a price, which only the ledger has.
     rollup: Rollup | None
-    has_reports: bool
+    reports: list[Report]
 
 
 def pack_facts(facts: Sequence[Fact]) -> bytes:
@@ -74,5 +74,5 @@ def make_parcel(facts: Sequence[Fact]) -> Parcel:
         (max(rollup.quarters) + 1) * QUARTER - 1,
         {hour: pack_keys(keys) for hour, keys in hours.items()},
         None if unpriced else rollup,
-        Report in map(type, rollup.others),
+        [fact for fact in facts if type(fact) is Report],
     )

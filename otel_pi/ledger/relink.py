@@ -75,8 +75,8 @@ def _load(ledger: Ledger, numbers: Collection[int] | None) -> _Part:
     for session, path in ledger.execute(f"SELECT session, path FROM files WHERE {where}", given):
         paths[session].append(os.fsdecode(path))
     reports = ledger.execute(
-        "SELECT key, merged_group, owner, at, session, group_name, claim, source, subagent, via"
-        f" FROM reports WHERE {where}",
+        "SELECT key, coalesce(merged_group, group_name), owner,"
+        f" at, session, group_name, claim, source, subagent, via FROM reports WHERE {where}",
         given,
     )
     part = _Part([], {}, reports.fetchall())
@@ -138,7 +138,9 @@ def _rebuild(ledger: Ledger, part: _Part) -> None:
         if (now := tree.owners[group]) != (merged, owner):
             moved.append((*now, key))
             affected.update((owner, now[1]))
-    ledger.execute_many("UPDATE reports SET merged_group = ?, owner = ? WHERE key = ?", moved)
+    ledger.execute_many(
+        "UPDATE reports SET merged_group = nullif(?, group_name), owner = ? WHERE key = ?", moved
+    )
     ledger.execute_many(
         "UPDATE sessions SET unsettled = 1 WHERE number = ?", [(n,) for n in affected if n]
     )

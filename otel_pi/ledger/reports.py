@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from otel_pi.accounting.delegation import marks
-from otel_pi.accounting.facts import Fact, Report
+from otel_pi.accounting.facts import Report
 from otel_pi.ledger import relink
 from otel_pi.ledger.database import Ledger
 
@@ -24,33 +24,24 @@ class Lead(NamedTuple):
     key: int
 
 
-def _insert(ledger: Ledger, session: int, facts: Iterable[Fact]) -> None:
+def insert(ledger: Ledger, session: int, found: Iterable[Report]) -> None:
+    """Enough for reports that claim no file. Others may turn out to belong to another owner."""
     ledger.execute_many(
         # A report that an older session takes over keeps its old owner until the next relink.
-        "INSERT INTO reports VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?) ON CONFLICT DO"
+        "INSERT INTO reports VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?2, ?) ON CONFLICT DO"
         " UPDATE SET session = ?2, group_name = ?5, claim = ?6, follow = ?7, report = ?10",
         [
             (r.key, session, r.at, r.source, r.group, r.claim, r.follow, r.subagent, r.via, packed)
-            for r in facts
-            if isinstance(r, Report) and (packed := msgspec.msgpack.encode(r))
+            for r in found
+            if (packed := msgspec.msgpack.encode(r))
         ],
     )
 
 
-def add(ledger: Ledger, session: int, facts: Iterable[Fact]) -> None:
-    _insert(ledger, session, facts)
+def add(ledger: Ledger, session: int, found: Iterable[Report]) -> None:
+    insert(ledger, session, found)
     ledger.execute("UPDATE sessions SET unsettled = 1 WHERE number = ?", (session,))
     relink.request(ledger, [session])
-
-
-def add_own(ledger: Ledger, session: int, found: Iterable[Report]) -> None:
-    """Reports that claim no file, and so need no relink to find their owner."""
-    _insert(ledger, session, found)
-    ledger.execute(
-        "UPDATE reports SET merged_group = group_name, owner = session"
-        " WHERE owner IS NULL AND session = ?",
-        (session,),
-    )
 
 
 def leads(ledger: Ledger, since: int) -> list[Lead]:
@@ -72,7 +63,7 @@ def get(ledger: Ledger, key: int) -> Report | None:
 
 def groups_of(ledger: Ledger, owner: int) -> dict[str, list[Report]]:
     groups: dict[str, list[Report]] = defaultdict(list)
-    query = "SELECT merged_group, report FROM reports WHERE owner = ?"
+    query = "SELECT coalesce(merged_group, group_name), report FROM reports WHERE owner = ?"
     for group, packed in ledger.execute(query, (owner,)):
         report = _decode_report(packed)
         # Merged groups may use one name for different runs, unless they are names of one file.

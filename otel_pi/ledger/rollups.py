@@ -1,7 +1,10 @@
 """Keep the `spend` and `activity` tables equal to the owned facts."""
 
+from collections.abc import Sequence
+
 from otel_pi.accounting.prices import CardLookup
 from otel_pi.accounting.rollup import Rollup, roll_up
+from otel_pi.accounting.spend import Spend
 from otel_pi.ledger import segments
 from otel_pi.ledger.database import Ledger
 
@@ -14,6 +17,11 @@ _ADD_ACTIVITY = (
     "INSERT INTO activity VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
     " calls = calls + excluded.calls, errors = errors + excluded.errors"
 )
+# Estimates stay out, since a report's own cost is compared with these sums.
+REPORTABLE = (
+    "total(input), total(output), total(cache_read), total(cache_write),"
+    " total(cost * (pricing = 'reported'))"
+)
 
 
 def add(ledger: Ledger, session: int, rollup: Rollup) -> None:
@@ -25,3 +33,8 @@ def rebuild(ledger: Ledger, session: int, card_for: CardLookup) -> None:
     ledger.execute("DELETE FROM spend WHERE session = ?", (session,))
     ledger.execute("DELETE FROM activity WHERE session = ?", (session,))
     add(ledger, session, roll_up(segments.owned_facts(ledger, session), card_for))
+
+
+def as_spend(sums: Sequence[float]) -> Spend:
+    plain, output, read, write, cost = sums
+    return Spend(int(plain), int(output), int(read), int(write), cost)

@@ -55,6 +55,7 @@ CREATE INDEX sessions_by_parent ON sessions (parent) WHERE parent IS NOT NULL;
 CREATE INDEX sessions_by_claimant ON sessions (claimant) WHERE claimant IS NOT NULL;
 CREATE INDEX sessions_by_root ON sessions (root);
 CREATE INDEX sessions_by_activity ON sessions (active_at);
+CREATE INDEX forgotten_sessions ON sessions (number) WHERE forgotten;
 CREATE INDEX unsettled_sessions ON sessions (number) WHERE unsettled;
 
 -- Facts, packed as they were read. There are two views of them:
@@ -131,8 +132,8 @@ CREATE TABLE reports (
     follow TEXT NOT NULL,
     subagent TEXT NOT NULL,
     via INTEGER NOT NULL,
-    merged_group TEXT,
-    owner INTEGER,
+    merged_group TEXT, -- null unless it is another
+    owner INTEGER NOT NULL,
     report BLOB NOT NULL
 );
 CREATE INDEX reports_by_session ON reports (session);

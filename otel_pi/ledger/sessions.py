@@ -9,7 +9,7 @@ from otel_pi.ledger import relink
 from otel_pi.ledger.database import Ledger
 
 
-class Description(msgspec.Struct, gc=False):
+class Description(msgspec.Struct, array_like=True, gc=False):
     """A session as one of its files describes it."""
 
     id: str
@@ -62,21 +62,21 @@ VISIBLE = """NOT forgotten AND (
 def describe(ledger: Ledger, new: Description) -> int:
     """Add or update a session, and return its number."""
     marker = new.marker and msgspec.msgpack.encode(new.marker)
+    row = new.id, new.cwd, new.agent, new.project, new.started, new.active_at or new.started
+    inserted = ledger.execute(
+        "INSERT INTO sessions (id, cwd, agent, project, started, active_at, name, provider,"
+        " model, named_parent, marker, root) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
+        # Its own root, until a relink says otherwise.
+        " (SELECT coalesce(max(number), 0) + 1 FROM sessions)) ON CONFLICT DO NOTHING",
+        (*row, new.name or "", new.provider, new.model, new.named_parent, marker),
+    )
+    if inserted.rowcount:
+        return inserted.lastrowid or 0
     known = ledger.execute(
         "SELECT number, active_at, started, named_parent, marker FROM sessions"
         " WHERE id = ? AND cwd = ?",
         (new.id, new.cwd),
     ).fetchone()
-    if known is None:
-        row = new.id, new.cwd, new.agent, new.project, new.started, new.active_at or new.started
-        inserted = ledger.execute(
-            "INSERT INTO sessions (id, cwd, agent, project, started, active_at, name, provider,"
-            " model, named_parent, marker, root) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
-            # Its own root, until a relink says otherwise.
-            " (SELECT coalesce(max(number), 0) + 1 FROM sessions))",
-            (*row, new.name or "", new.provider, new.model, new.named_parent, marker),
-        )
-        return inserted.lastrowid or 0
     # An export or import is the same session, but the original knows best where it came from.
     number, active_at, started, named_parent, known_marker = known
     if new.started < started:

@@ -106,9 +106,18 @@ def _children(ledger: Ledger, owner: int) -> list[tuple[int, str, str]]:
 
 
 def _sum(ledger: Ledger, session: int, condition: str, *parameters: object) -> Spend:
-    query = f"SELECT {spools.SPEND} FROM spend WHERE session = ? AND {condition}"
-    plain, output, read, write, cost = ledger.execute(query, (session, *parameters)).fetchone()
-    return Spend(int(plain), int(output), int(read), int(write), cost)
+    query = f"SELECT {rollups.REPORTABLE} FROM spend WHERE session = ? AND {condition}"
+    return rollups.as_spend(ledger.execute(query, (session, *parameters)).fetchone())
+
+
+def _replies_of_children(ledger: Ledger, owner: int) -> dict[tuple[int, bool], Spend]:
+    """By child, and by whether they failed."""
+    rows = ledger.execute(
+        f"SELECT session, failed, {rollups.REPORTABLE} FROM spend WHERE kind = ?2 AND session IN"
+        " (SELECT number FROM sessions WHERE parent = ?1 OR claimant = ?1) GROUP BY 1, 2",
+        (owner, ASSISTANT),
+    )
+    return {row[:2]: rollups.as_spend(row[2:]) for row in rows}
 
 
 def _below(ledger: Ledger, owner: int, session: int, source: str, known: _Below) -> Spend:
@@ -127,12 +136,13 @@ def _below(ledger: Ledger, owner: int, session: int, source: str, known: _Below)
 
 
 def _reconcile(ledger: Ledger, owner: int, card_for: CardLookup, below: _Below) -> list[Call]:
+    replies = _replies_of_children(ledger, owner)
     children = [
         Child(
             source,
             group,
-            _sum(ledger, child, "kind = ?", ASSISTANT),
-            _sum(ledger, child, "kind = ? AND NOT failed", ASSISTANT),
+            replies.get((child, False), NOTHING),
+            replies.get((child, True), NOTHING),
             partial(_below, ledger, owner, child, source, below),
         )
         for child, source, group in _children(ledger, owner)

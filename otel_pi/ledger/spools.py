@@ -10,12 +10,6 @@ from otel_pi.ledger import reports, rollups, segments
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.packing import unpack_marker
 
-# Estimates stay out, since a report's own cost is compared with this.
-SPEND = (
-    "total(input), total(output), total(cache_read), total(cache_write),"
-    " total(cost * (pricing = 'reported'))"
-)
-
 
 def spools_of(ledger: Ledger, parent: int) -> list[Spool]:
     rows = ledger.execute(
@@ -29,19 +23,18 @@ def spools_of(ledger: Ledger, parent: int) -> list[Spool]:
 
 
 def _reportable(ledger: Ledger, child: int) -> Spend:
-    *tokens, cost = ledger.execute(
+    sums = ledger.execute(
         f"""
         WITH RECURSIVE below (number) AS (
             SELECT ? UNION SELECT s.number FROM below JOIN sessions s ON s.parent = below.number
             WHERE s.source NOT IN ('', ?)
         )
-        SELECT {SPEND} FROM spend
+        SELECT {rollups.REPORTABLE} FROM spend
         WHERE session IN below AND kind IN {(ASSISTANT, *DELEGATED_KINDS)}
         """,
         (child, SHELL),
     ).fetchone()
-    plain, output, read, write = map(int, tokens)
-    return Spend(plain, output, read, write, cost)
+    return rollups.as_spend(sums)
 
 
 def reopen_calls(ledger: Ledger, owner: int, settled: int, card_for: CardLookup) -> list[Call]:
@@ -72,7 +65,7 @@ def reopen_calls(ledger: Ledger, owner: int, settled: int, card_for: CardLookup)
         return []
     segments.disown(ledger, owner, set(calls))
     rollups.rebuild(ledger, owner, card_for)
-    reports.add_own(ledger, owner, map(as_report, calls.values()))
+    reports.insert(ledger, owner, map(as_report, calls.values()))
     for segment in list(segments.streamed(ledger, settled, segments.last_number(ledger), owner)):
         if unread := [fact.key for fact in segment.facts if calls.pop(fact.key, None)]:
             segments.net(ledger, segment.number, dict.fromkeys(unread, NOTHING))

@@ -12,11 +12,8 @@ from otel_pi.ledger.packing import Parcel, hour_of, make_parcel, unpack_facts
 
 def store(ledger: Ledger, session: int, parcel: Parcel, written: int, card_for: CardLookup) -> None:
     owners = seen.record(ledger, session, parcel.keys_by_hour)
-    forgotten, cutoff = ledger.execute(
-        "SELECT forgotten, coalesce((SELECT value FROM meta WHERE name = 'forgotten_before'), 0)"
-        " FROM sessions WHERE number = ?",
-        (session,),
-    ).fetchone()
+    forgotten_sessions, cutoff = _forgotten(ledger)
+    forgotten = session in forgotten_sessions
     if not owners and not forgotten and parcel.first_at >= cutoff:
         _keep(ledger, session, parcel, written, card_for, streamed=True)
         return
@@ -36,6 +33,15 @@ def store(ledger: Ledger, session: int, parcel: Parcel, written: int, card_for: 
     # An old report stays, as the base from which its run's later totals rise.
     if new := [f for f in facts if f.key not in repeated and (f.at >= cutoff or type(f) is Report)]:
         _keep(ledger, session, make_parcel(new), written, card_for, streamed=True)
+
+
+def _forgotten(ledger: Ledger) -> tuple[set[int], int]:
+    """The sessions that are forgotten, and the time before which everything is."""
+    if "forgotten" not in ledger.caches:
+        numbers = ledger.column("SELECT number FROM sessions WHERE forgotten")
+        ledger.caches["forgotten"] = set(numbers), ledger.get("forgotten_before", 0)
+    found: tuple[set[int], int] = ledger.caches["forgotten"]
+    return found
 
 
 def _seniority(ledger: Ledger, session: int) -> tuple[int, bool, str, str]:
@@ -67,5 +73,5 @@ def _keep(
 ) -> None:
     segments.add(ledger, session, parcel, written, streamed=streamed)
     rollups.add(ledger, session, parcel.rollup or roll_up(unpack_facts(parcel.facts), card_for))
-    if parcel.has_reports:
-        reports.add(ledger, session, unpack_facts(parcel.facts))
+    if parcel.reports:
+        reports.add(ledger, session, parcel.reports)

@@ -59,7 +59,7 @@ async def read_live(job: Job) -> Reading:
                 reading: Reading = finished.value
                 return reading
     except OSError as error:
-        return failed(job, error)
+        return failed(error)
 
 
 class Tail:
@@ -177,7 +177,7 @@ class Tail:
         while jobs:
             work = sum(map(weight, jobs))
             if work <= LIVE_BYTES:
-                await in_thread(ingest.commit, [await read_live(job) for job in jobs])
+                await in_thread(ingest.commit, jobs, [await read_live(job) for job in jobs])
             elif work < PARALLEL_BYTES or was_done_apart:
                 await in_thread(ingest.run, jobs)
             else:

@@ -16,10 +16,14 @@ class Child(NamedTuple):
 
     source: str
     group: str
-    replies: Spend
     successful_replies: Spend
+    failed_replies: Spend
     # What it delegated in turn through the same source, at any depth.
     below: Callable[[], Spend]
+
+    @property
+    def replies(self) -> Spend:
+        return self.successful_replies + self.failed_replies
 
 
 def reconcile(

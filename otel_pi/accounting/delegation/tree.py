@@ -1,6 +1,5 @@
 """Work out which session is whose child. The answer depends on what is known, not on its order."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache, partial
@@ -187,6 +186,6 @@ def _enclosing(folder: str, by_path: dict[str, int]) -> int | None:
 
 def parent_mark(parent_session: str) -> str:
     """A header names its parent by path or by id."""
-    if re.search(r"[/\\]", parent_session):
+    if "/" in parent_session or "\\" in parent_session:
         return marks.of_path(parent_session)
     return parent_session and marks.of_id(parent_session)

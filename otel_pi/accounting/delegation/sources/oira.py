@@ -6,6 +6,7 @@ from otel_pi.accounting.delegation.source import Marker, Notice, Source
 from otel_pi.accounting.facts import Fact
 
 NAME = "oira"
+_CHILD = re.compile(r"/subagents/([^/]+)/[^/]+/\d+/[^/]+$")
 
 
 def read(notice: Notice) -> list[Fact] | None:
@@ -14,7 +15,7 @@ def read(notice: Notice) -> list[Fact] | None:
 
 
 def marker_in_path(path: str) -> Marker | None:
-    found = re.search(r"/subagents/([^/]+)/[^/]+/\d+/[^/]+$", path)
+    found = _CHILD.search(path)
     return Marker(NAME, parent_id=found[1]) if found else None
 
 

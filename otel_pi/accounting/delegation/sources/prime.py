@@ -8,6 +8,7 @@ from otel_pi.accounting.facts import Fact
 NAME = "prime"
 # Beside the sessions folder, with one folder in it for each root session's id.
 ARTIFACTS = "session-artifacts"
+_CHILD = re.compile(rf"/{ARTIFACTS}/[^/]+/sub-")
 
 
 def read(notice: Notice) -> list[Fact] | None:
@@ -17,7 +18,7 @@ def read(notice: Notice) -> list[Fact] | None:
 
 
 def marker_in_path(path: str) -> Marker | None:
-    return Marker(NAME) if re.search(rf"/{ARTIFACTS}/[^/]+/sub-", path) else None
+    return Marker(NAME) if _CHILD.search(path) else None
 
 
 SOURCE = Source(NAME, read, marker_in_path=marker_in_path)
