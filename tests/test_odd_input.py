@@ -344,3 +344,32 @@ def test_a_lost_line_makes_a_lower_bound_of_the_periods_that_it_may_belong_to(ho
     assert doubts("--since", "2026-08-26") == (0, False)
     home.run("forget", damaged.id, "--yes")
     assert doubts() == (0, False)
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        lambda word: {"type": "thinking", "thinking": word},
+        lambda word: {"type": "toolCall", "id": "call_0", "arguments": {"z": 1, "path": word}},
+    ],
+    ids=["thinking", "arguments"],
+)
+@pytest.mark.parametrize("timed", [{}, {"timestamp": None}], ids=["timed", "untimed"])
+def test_replies_begun_together_differ_by_all_their_content_but_not_by_its_spelling(
+    home, block, timed
+):
+    for word in ("café", "naïve"):
+        session = home.session()
+        session.reply(10, responseId=None, content=[block(word)], **timed)
+    respelled = (json.dumps(entry, sort_keys=True) for entry in session.entries)
+    home.write(home.sessions / "copy.jsonl", "\n".join(respelled))
+
+    assert home.tokens() == 20
+
+
+def test_usage_entries_of_one_millisecond_differ_by_their_notes(home):
+    session = home.session()
+    for note in ("scout", "reviewer"):
+        session.entry("usage", after=0, kind="subagent", note=note, usage=usage(10))
+    session.fork()
+    assert home.tokens() == 20

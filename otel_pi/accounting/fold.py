@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from otel_pi import limits
 from otel_pi.accounting.calls import add_observed, reply_call, side_call
+from otel_pi.accounting.delegation import values
 from otel_pi.accounting.delegation.dispatch import Delegator, marker_in
 from otel_pi.accounting.delegation.source import Marker, Parent
 from otel_pi.accounting.facts import (
@@ -39,6 +40,8 @@ from otel_pi.sessions.entries import (
 )
 
 RETRIED_STOPS = frozenset({"error", "length"})
+# A shorter tool call id may be a mere count, such as `call_0`, and the same in two sessions.
+RANDOM_ID_CHARACTERS = 24
 
 
 class Carried(Struct, omit_defaults=True):
@@ -117,7 +120,7 @@ class Fold:
                 if message.usage is not None or name not in BUILTIN_TOOLS:
                     self._add_delegated(self.delegator.tool_result(key, at, at - began, message))
             elif type(message) is Assistant:
-                key = key or key_of((began, message.model, message.response_id or message.content))
+                key = key or key_of((began, message.model, message.response_id or _said(message)))
                 call = reply_call(key, at, at - began, message)
                 if carried.setup is not None or carried.request is not None:
                     add_observed(call, carried.setup, carried.request)
@@ -202,9 +205,26 @@ def _nested(nested: entries.NestedCalls) -> tuple[NestedTool, ...]:
     )
 
 
+def _said(reply: Assistant) -> str:
+    """What tells a reply from others begun with it, however its JSON is spelled."""
+    blocks = reply.content
+    if isinstance(blocks, str):
+        return blocks
+    if blocks and len(call_id := blocks[-1].id or "") >= RANDOM_ID_CHARACTERS:
+        return call_id
+    said = []
+    for block in blocks:
+        said.append(f"{block.id} {block.text}")
+        if raw := block.thinking or block.arguments:
+            said.append(msgspec.json.encode(values.parse(raw), order="sorted").decode())
+    return "\n".join(said)
+
+
 def _content_key(entry: Entry) -> int:
     """Copies change an entry's own id and the id of its parent."""
     content = msgspec.structs.replace(entry, id=None, parent_id=None)
+    if isinstance(content, MessageEntry) and isinstance(reply := content.message, Assistant):
+        content.message = msgspec.structs.replace(reply, content=_said(reply))
     try:
         return identity(content)
     except OverflowError:

@@ -15,6 +15,7 @@ Duration = Annotated[float, Meta(ge=0, le=limits.DURATION_MS)]
 EpochMillis = Annotated[int, Meta(ge=0, le=2**53)]
 
 ABSENT = Raw(b"null")
+EMPTY = Raw()
 # The `customType` of the entries that our own Pi extension writes.
 EXTENSION = "otel-pi"
 BUILTIN_TOOLS = frozenset(
@@ -48,6 +49,9 @@ class Block(Record):
     type: str = ""
     id: str | None = None
     text: str | None = None
+    # Seldom needed for that, so left raw.
+    thinking: Raw = EMPTY
+    arguments: Raw = EMPTY
 
 
 class NestedCall(Record):
@@ -121,10 +125,14 @@ class UsageEntry(Entry, tag="usage"):
     provider: Name = ""
     model: Name = ""
     usage: Usage | None = None
+    # This may be all that tells two entries of one millisecond apart.
+    note: str = ""
 
 
 class ModelUsage(UsageEntry, tag="model_usage"):
     """oh-my-pi's side calls."""
+
+    purpose: str = ""
 
 
 class ChildUsage(Entry, tag="child_usage_attributed"):
