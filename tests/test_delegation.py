@@ -75,6 +75,8 @@ def test_nested_sources_in_any_order_of_arrival(rng):
                 del unwritten[session]
             if rng.random() < 0.2:
                 books.restart()
+            elif rng.random() < 0.5:
+                books.ingest.catch_up([str(rng.choice(family).path)])
             before, counters = counters, books.counters()
             assert_none_fell(before, counters)
             spans += books.new_spans()
