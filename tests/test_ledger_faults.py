@@ -10,6 +10,8 @@ from contextlib import closing
 
 import pytest
 
+from otel_pi import limits
+from otel_pi.ledger.database import LOG_BYTES, Ledger
 from otel_pi.service import health
 from tests.kit.home import eventually
 
@@ -186,3 +188,25 @@ def test_a_root_inside_a_closed_folder_is_named(home):
     totals = home.totals()
     home.agent.parent.chmod(0o700)
     assert (totals["unreadable_paths"], totals["lower_bound"]) == (1, True)
+
+
+def test_the_log_stays_short_and_is_moved_only_while_no_one_else_can_write(tmp_path):
+    with Ledger.in_folder(str(tmp_path)) as ledger, Ledger.in_folder(str(tmp_path)) as other:
+        main, log = tmp_path / "ledger.sqlite3", tmp_path / "ledger.sqlite3-wal"
+        empty = main.stat().st_size
+        ledger.set("ballast", bytes(limits.MIB))
+        with other.writing():
+            ledger.checkpoint()
+        assert main.stat().st_size == empty
+
+        for number in range(40):
+            (ledger, other)[number % 2].set(f"ballast {number}", bytes(limits.MIB))
+            assert log.stat().st_size < LOG_BYTES + 2 * limits.MIB
+        assert main.stat().st_size > LOG_BYTES
+
+
+def test_a_session_that_names_the_ledger_does_not_get_it_opened_as_a_child(home):
+    session = home.session()
+    for ending in ("", "-wal", "-shm"):
+        session.use("subagent", {"status": "started", "sessionFile": f"{home.ledger}{ending}"})
+    assert "ledger.sqlite3" not in home.run("report").stderr

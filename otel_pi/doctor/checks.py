@@ -85,7 +85,7 @@ def port(ingest: Ingest) -> Iterator[Finding]:
             family, *_, place = socket.getaddrinfo(host, number, type=socket.SOCK_STREAM)[0]
             socket.create_server(place, family=family).close()
     except UserError:
-        yield _running_sidecar(host, number)
+        yield _running_sidecar(ingest.settings.reachable_host, number)
     except (OSError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (")[0]
         yield Finding(
@@ -96,8 +96,7 @@ def port(ingest: Ingest) -> Iterator[Finding]:
 
 
 def _running_sidecar(host: str, number: int) -> Finding:
-    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    connection = http.client.HTTPConnection(reachable, number, timeout=PROBE_SECONDS)
+    connection = http.client.HTTPConnection(host, number, timeout=PROBE_SECONDS)
     try:
         connection.request("GET", "/-/healthy")
         reply = connection.getresponse()

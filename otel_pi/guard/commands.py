@@ -147,7 +147,7 @@ class Page:
             "context tokens": context.get("context_tokens"),
             "static tokens": context.get("static_tokens"),
             "context window": context.get("window_tokens"),
-            "endpoint": _endpoint(settings.host, settings.port),
+            "endpoint": _endpoint(settings.reachable_host, settings.port),
         }
         made = table("Metric", "Value")
         for name, value in numbers.items():
@@ -233,7 +233,6 @@ def _added(parts: list[Json], like: Json) -> Json:
 
 
 def _endpoint(host: str, port: int) -> str:
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}/metrics"
     try:
         socket.create_connection((host, port), timeout=0.5).close()

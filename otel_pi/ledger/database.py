@@ -5,10 +5,10 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any, Self
 
-from otel_pi import clock
+from otel_pi import clock, limits
 from otel_pi.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -20,6 +20,8 @@ FORMAT = 1
 OLDEST_SQLITE = (3, 35)
 APPLICATION_ID = int.from_bytes(b"otpi")
 WAIT_SECONDS = 30.0
+# How long the log may grow. Each checkpoint waits for the disk twice.
+LOG_BYTES = 16 * limits.MIB
 
 _CAUSES = {
     "SQLITE_FULL": "cannot be written: the disk is full",
@@ -102,7 +104,18 @@ class Ledger:
 
     def checkpoint(self) -> None:
         """Move the log into the main file, which closing does only for the last connection."""
-        with self._explained():
+        # Connecting would make an empty file in the place of one that was moved away.
+        if not os.path.exists(self.path):
+            return
+        # Before 3.51.3, a commit during a checkpoint can corrupt the file, so writers are held off.
+        with self._explained(), closing(sqlite3.connect(self.path, timeout=0)) as holder:
+            try:
+                holder.execute("BEGIN IMMEDIATE")
+            except sqlite3.OperationalError as error:
+                # Whoever is writing will see to it.
+                if error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                    return
+                raise
             self.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def _prepare(self, wait_seconds: float) -> None:
@@ -115,9 +128,8 @@ class Ledger:
         self.execute("PRAGMA cache_size = -8000")
         # What `forget` removes is overwritten, where that costs no extra writes.
         self.execute("PRAGMA secure_delete = FAST")
-        # Each checkpoint waits for the disk twice.
-        self.execute("PRAGMA wal_autocheckpoint = 4000")
-        self.execute("PRAGMA journal_size_limit = 4194304")
+        self.execute("PRAGMA wal_autocheckpoint = 0")
+        self.execute(f"PRAGMA journal_size_limit = {LOG_BYTES // 4}")
         if empty:
             with self.writing():
                 if self._check_format():
@@ -173,6 +185,11 @@ class Ledger:
     def writing(self) -> Iterator[None]:
         with self._transaction("BEGIN IMMEDIATE"):
             yield
+        if not self._connection.in_transaction:
+            # The commit stands whether or not this works.
+            with suppress(OSError, LedgerError):
+                if os.path.getsize(os.path.realpath(self.path) + "-wal") > LOG_BYTES:
+                    self.checkpoint()
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:

@@ -56,6 +56,11 @@ class Settings(Section, kw_only=True):
     budget: Budget | None = None
     guard: Guard = field(default_factory=Guard)
 
+    @property
+    def reachable_host(self) -> str:
+        """Where a program on this machine finds `serve`."""
+        return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+
     def __post_init__(self) -> None:
         for name in ("roots", "exclude", "temp_folders"):
             # An empty glob would match every session, and an empty root is the working folder.
