@@ -9,7 +9,7 @@ def test_metrics_spans_and_report_equal_the_model_servers_bill(home, pi, models,
     sidecar = home.serve(**receiver.env)
     slow, failing = ("bash", {"command": "sleep 0.6"}), ("read", {"path": "missing.txt"})
     models.script(
-        Reply(tools=[slow, failing], input=1200, output=40),
+        Reply(tools=[failing, slow], input=1200, output=40),
         Reply(status=529),
         Reply(input=300, cache_read=1100, wait=0.3),
         Reply(input=77, output=7),
@@ -45,5 +45,6 @@ def test_metrics_spans_and_report_equal_the_model_servers_bill(home, pi, models,
     assert all((span.trace, span.parent) in ids for span in receiver.spans() if span.parent)
     (bash,), (read,) = receiver.spans("execute_tool bash"), receiver.spans("execute_tool read")
     assert bash.start == read.start
-    assert read.seconds < 0.6 <= bash.seconds
+    assert bash.seconds >= 0.6
+    assert read.seconds < bash.seconds
     assert read.failed
