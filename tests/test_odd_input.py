@@ -351,8 +351,9 @@ def test_a_lost_line_makes_a_lower_bound_of_the_periods_that_it_may_belong_to(ho
     [
         lambda word: {"type": "thinking", "thinking": word},
         lambda word: {"type": "toolCall", "id": "call_0", "arguments": {"z": 1, "path": word}},
+        lambda word: {"type": "text", "id": "toolu_" + "0" * 24, "text": word},
     ],
-    ids=["thinking", "arguments"],
+    ids=["thinking", "arguments", "text"],
 )
 @pytest.mark.parametrize("timed", [{}, {"timestamp": None}], ids=["timed", "untimed"])
 def test_replies_begun_together_differ_by_all_their_content_but_not_by_its_spelling(

@@ -211,7 +211,7 @@ def _said(reply: Assistant) -> str:
     if isinstance(blocks, str):
         return blocks
     if blocks and len(call_id := blocks[-1].id or "") >= RANDOM_ID_CHARACTERS:
-        return call_id
+        return f"{call_id} {blocks[0].text}"
     said = []
     for block in blocks:
         said.append(f"{block.id} {block.text}")
