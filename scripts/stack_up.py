@@ -16,6 +16,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from otel_pi.ingest.discover import SPOOL
+from otel_pi.sessions.roots import DEFAULT_AGENT
+from otel_pi.settings import config_path, state_folder
+
 MOUNTS_FILE = "docker-compose.local.yml"
 OVERRIDES = {
     "container": [MOUNTS_FILE],
@@ -147,11 +151,9 @@ def find_roots() -> list[Root]:
     return list(roots.values())
 
 
-def own_folder(variable: str, default: str, *below: str) -> Path:
+def own_folder(folder: str, *below: str) -> Path:
     """Return one of otel-pi's folders, made if need be, since a mount must exist at the start."""
-    base = Path(os.environ.get(variable, ""))
-    folder = (base if base.is_absolute() else Path.home() / default) / "otel-pi"
-    for path in (folder, folder.joinpath(*below)):
+    for path in (Path(folder), Path(folder, *below)):
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
     return path
 
@@ -206,9 +208,9 @@ def configure(directory: Path, mode: str | None) -> dict[str, str]:
     if mode == "container":
         roots = find_roots()
         # The guard keeps the numbers of `--no-session` runs here, beside the host's own ledger.
-        spool = Root(own_folder("XDG_STATE_HOME", ".local/state", "spool").resolve(), "pi")
+        spool = Root(own_folder(state_folder(), SPOOL).resolve(), DEFAULT_AGENT)
         roots += [] if spool in roots else [spool]
-        config_dir = own_folder("XDG_CONFIG_HOME", ".config")
+        config_dir = own_folder(os.path.dirname(config_path()))
         (directory / MOUNTS_FILE).write_text(mounts_override(roots, config_dir), encoding="utf-8")
         # Replaces the default mount, which fails where Pi's own folder does not exist.
         values["STACK_SESSIONS"] = str(roots[0].path)

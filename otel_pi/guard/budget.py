@@ -8,11 +8,9 @@ from otel_pi.ledger import sessions
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.sessions import Session
 from otel_pi.ledger.totals import ALL_TIME, Period, Totals, metered_cost, totals_by
-from otel_pi.reports.usage import usd
+from otel_pi.reports.usage import Json, usd
 from otel_pi.settings import Settings
 from otel_pi.settings.budget import LEVELS, SCOPES, Budget, Scope
-
-Json = dict[str, Any]
 
 
 def budget_of(settings: Settings) -> Budget:

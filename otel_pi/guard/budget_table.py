@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
-from otel_pi.guard.budget import Json
 from otel_pi.reports.tables import bar, cell, share, table
+from otel_pi.reports.usage import Json
 from otel_pi.reports.usage_table import cost
 from otel_pi.settings.budget import LEVELS, SCOPES
 from otel_pi.text import counted, dollars, short_id

@@ -12,7 +12,7 @@ from otel_pi import SCHEMA_VERSION, clock
 from otel_pi.accounting.facts import Prompt
 from otel_pi.errors import UserError
 from otel_pi.guard import changes
-from otel_pi.guard.budget import Json, report_on
+from otel_pi.guard.budget import report_on
 from otel_pi.guard.budget_table import print_budget
 from otel_pi.guard.judge import Case
 from otel_pi.guard.preview import preview_report
@@ -26,7 +26,7 @@ from otel_pi.reports.prices_table import print_layers, print_models
 from otel_pi.reports.session import session_report
 from otel_pi.reports.session_table import print_run_summary, print_session
 from otel_pi.reports.tables import cell, console, table
-from otel_pi.reports.usage import figures, usage_report
+from otel_pi.reports.usage import Json, figures, usage_report
 from otel_pi.reports.usage_table import cost, print_report
 from otel_pi.text import compact, counted, dollars, printable
 

@@ -2,14 +2,14 @@
 
 from otel_pi.accounting.prices import RateCard
 from otel_pi.guard import forecast, policy
-from otel_pi.guard.budget import Json, Windows, budget_of
+from otel_pi.guard.budget import Windows, budget_of
 from otel_pi.guard.policy import Breach
 from otel_pi.guard.protocol import Model, Question
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ledger.sessions import Session
 from otel_pi.ledger.totals import Totals, totals_by
 from otel_pi.pricing.book import pi_card
-from otel_pi.reports.usage import figures
+from otel_pi.reports.usage import Json, figures
 from otel_pi.reports.usage_table import cost
 from otel_pi.sessions.models import cost_in
 from otel_pi.settings.budget import Scope

@@ -7,12 +7,12 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from otel_pi import clock
-from otel_pi.guard.budget import Json
 from otel_pi.guard.protocol import PiSession, Preview
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ledger import sessions
 from otel_pi.ledger.database import Ledger
 from otel_pi.reports.context import context_report
+from otel_pi.reports.usage import Json
 from otel_pi.sessions.entries import EXTENSION
 from otel_pi.sessions.roots import DEFAULT_AGENT, Root
 from otel_pi.settings import Settings

@@ -12,7 +12,6 @@ import msgspec
 from otel_pi import clock
 from otel_pi.errors import UserError
 from otel_pi.guard import spool
-from otel_pi.guard.budget import Json
 from otel_pi.guard.config import Config
 from otel_pi.guard.follow import Follower
 from otel_pi.guard.judge import Case
@@ -21,6 +20,7 @@ from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.discover import SPOOL
 from otel_pi.ledger import files, sessions
 from otel_pi.ledger.database import FILE_NAME, Ledger, LedgerError
+from otel_pi.reports.usage import Json
 from otel_pi.settings import state_folder
 
 log = logging.getLogger(__name__)

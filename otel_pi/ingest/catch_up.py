@@ -47,7 +47,6 @@ class Ingest:
         self.files: dict[str, Found] = {}
         self.unreadable: dict[str, str] = {}
         self._only = list(only)
-        self._ledger_files = os.path.realpath(ledger.path)
         self._learned_of_more = False
         self._failed: set[str] = set()
         with ledger.reading():
@@ -141,7 +140,7 @@ class Ingest:
     def _plan(self, scan: Scan) -> list[Job]:
         changed = [path for path, found in scan.files.items() if self._is_changed(path, found)]
         # A session can name any path, and closing one of the ledger's files would drop its locks.
-        changed = [path for path in changed if not path.startswith(self._ledger_files)]
+        changed = [path for path in changed if not path.startswith(self.ledger.real_path)]
         # Pi's file names start with their time, so this reads most originals before their copies.
         changed.sort(key=lambda path: os.path.basename(path).removesuffix(SUFFIX))
         with self.ledger.reading():

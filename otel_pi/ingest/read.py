@@ -75,7 +75,7 @@ def read_job(job: Job) -> Reader[Reading]:
     position = cursor.position if cursor and resumed else Position()
     block = yield from next_block(position, found.size)
     carried = cursor.carried if cursor and resumed else _begin(job, block, cursor, flaws)
-    if carried is None or (job.exclude and is_excluded(job.exclude, job.path, carried.cwd)):
+    if carried is None or is_excluded(job.exclude, job.path, carried.cwd):
         return Reading(flaws, job.cursor)
 
     fold = Fold(carried, job.path)

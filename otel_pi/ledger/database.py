@@ -63,6 +63,8 @@ class Ledger:
         if sqlite3.sqlite_version_info < OLDEST_SQLITE:
             raise LedgerError(f"this Python has SQLite {sqlite3.sqlite_version}; 3.35 is needed")
         self.path = path
+        # SQLite keeps its -wal and -shm files beside this one.
+        self.real_path = os.path.realpath(path)
         # Emptied whenever the ledger may have changed behind this connection's back.
         self.caches: dict[str, Any] = {}
         self._data_version = -1
@@ -188,7 +190,7 @@ class Ledger:
         if not self._connection.in_transaction:
             # The commit stands whether or not this works.
             with suppress(OSError, LedgerError):
-                if os.path.getsize(os.path.realpath(self.path) + "-wal") > LOG_BYTES:
+                if os.path.getsize(self.real_path + "-wal") > LOG_BYTES:
                     self.checkpoint()
 
     @contextmanager

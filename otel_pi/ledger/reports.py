@@ -26,14 +26,14 @@ class Lead(NamedTuple):
 
 def insert(ledger: Ledger, session: int, found: Iterable[Report]) -> None:
     """Enough for reports that claim no file. Others may turn out to belong to another owner."""
+    pack = msgspec.msgpack.encode
     ledger.execute_many(
         # A report that an older session takes over keeps its old owner until the next relink.
         "INSERT INTO reports VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?2, ?) ON CONFLICT DO"
         " UPDATE SET session = ?2, group_name = ?5, claim = ?6, follow = ?7, report = ?10",
         [
-            (r.key, session, r.at, r.source, r.group, r.claim, r.follow, r.subagent, r.via, packed)
+            (r.key, session, r.at, r.source, r.group, r.claim, r.follow, r.subagent, r.via, pack(r))
             for r in found
-            if (packed := msgspec.msgpack.encode(r))
         ],
     )
 

@@ -2,7 +2,6 @@
 
 import json
 from collections import defaultdict
-from typing import Any
 
 import msgspec
 
@@ -12,10 +11,8 @@ from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ledger import rates
 from otel_pi.ledger.rates import Model
 from otel_pi.ledger.totals import ALL_TIME, Period, Totals, totals_by
-from otel_pi.reports.usage import usd
+from otel_pi.reports.usage import Json, usd
 from otel_pi.settings import config_path
-
-Json = dict[str, Any]
 
 
 def prices_report(

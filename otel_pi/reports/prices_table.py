@@ -2,8 +2,8 @@
 
 from rich.console import Console
 
-from otel_pi.reports.prices import Json
 from otel_pi.reports.tables import cell, table
+from otel_pi.reports.usage import Json
 from otel_pi.text import UNKNOWN, compact, counted, dollars, printable
 
 RATES = ("input", "output", "cache_read", "cache_write")

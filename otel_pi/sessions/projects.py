@@ -46,6 +46,8 @@ def _main_checkout(marker: str) -> str | None:
 
 def is_excluded(globs: Sequence[str], path: str, cwd: str) -> bool:
     """A glob that matches a folder also matches all that is inside it."""
+    if not globs:
+        return False
     patterns = {os.path.expanduser(glob) for glob in globs}
     # Files and working folders are known by their real paths, but people type the links to them.
     patterns |= {os.path.realpath(pattern) for pattern in patterns if os.path.isabs(pattern)}

@@ -1,6 +1,7 @@
 """Prometheus's own linter on an exposition that holds every metric."""
 
 from otel_pi.telemetry.catalogue import METRICS
+from tests.kit.explain import record
 from tests.kit.home import eventually
 from tests.kit.receiver import Answer
 from tests.kit.sessions import now, usage
@@ -11,19 +12,16 @@ def test_promtool_finds_nothing_wrong_with_any_metric(home, receiver):
     home.configure("[budget.daily]\nblock = 5")
     session = home.session(at=now() - 60_000, cwd='/work/a "quoted\\ name')
 
-    def record(event, **data):
-        session.entry("custom", customType="otel-pi", data={"event": event} | data)
-
-    record("setup", piVersion="1.11.0", provider="acme", model="large", window=100_000)
+    record(session, "setup", piVersion="1.11.0", provider="acme", model="large", window=100_000)
     session.message("system", content="", sections={"preamble": "Be brief."})
     session.prompt()
     failed = session.reply(stopReason="error", errorMessage="529 overloaded", usage=None)
     session.entry("context_edit", targetId=failed["id"], replacement=None)
-    record("request", hash="a", statuses=[200], firstTokenMs=30)
+    record(session, "request", hash="a", statuses=[200], firstTokenMs=30)
     session.reply(calls=["codemode"], usage=usage(90_000, 0, output=9, reasoning=5))
     nested = {"calls": [{"name": "bash", "status": "ok", "durationMs": 5}]}
     session.result(durationMs=9, nestedCalls=nested, usage=usage(20, 0.5))
-    record("compaction_failed", reason="threshold", aborted=False)
+    record(session, "compaction_failed", reason="threshold", aborted=False)
     session.entry("compaction", summary="…", usage=usage(3))
     session.reply(stopReason="aborted")
     session.run(usage=usage(0, 0))

@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from tests.kit import boards, subagents
+from tests.kit.explain import record
 from tests.kit.home import Home, eventually
 from tests.kit.sessions import NOON, now, usage
 from tests.kit.stack import PATIENCE, Stack, fetch, noon_zone, program, settles
@@ -41,17 +42,13 @@ def webhook():
 
 def eventful_run(session):
     """One of everything that a panel shows."""
-
-    def note(event, **data):
-        session.entry("custom", customType="otel-pi", data={"event": event} | data)
-
-    note("setup", piVersion="1.11.0", window=200_000, tools={"bash": "builtin"}, **MODEL)
+    record(session, "setup", piVersion="1.11.0", window=200_000, tools={"bash": "builtin"}, **MODEL)
     tools = [{"name": "bash", "description": "Run a command.", "parameters": {}}]
     session.message("system", content="", sections={"preamble": "Help. " * 50}, toolsAdded=tools)
     session.prompt()
     session.reply(usage=usage(0, 0), stopReason="error", errorMessage="529 overloaded", **MODEL)
     for _ in range(6):
-        note("request", statuses=[200], firstTokenMs=120)
+        record(session, "request", statuses=[200], firstTokenMs=120)
         spent = usage(100, 0.5, cacheRead=900, output=20)
         session.reply(calls=[("bash", {"command": "make"})], usage=spent, takes=200, **MODEL)
         session.result("no rule to make it", isError=True, durationMs=10)
@@ -59,9 +56,9 @@ def eventful_run(session):
     session.use("subagent", {"mode": "single", "results": [{"agent": "scout"}]})
     session.reply(cost=0, model="unlisted", takes=10)
     session.reply(cost=0.5, provider="openai-codex", takes=10)
-    note("compaction_failed", reason="threshold", aborted=False)
+    record(session, "compaction_failed", reason="threshold", aborted=False)
     session.entry("compaction", summary="So far.", tokensBefore=1000, usage=usage(50, 0.01))
-    note("compaction", reason="manual")
+    record(session, "compaction", reason="manual")
     session.run(takes=10, **MODEL)
     session.write(b"not JSON\n")
 
