@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-stack lint docs up bench soak fuzz
+.PHONY: run test test-stack lint docs up bench soak fuzz test-upgrade
 
 run: .venv/installed
 	$(BIN)/otel-pi serve
@@ -12,6 +12,9 @@ test: .venv/installed-dev
 test-stack: .venv/installed-dev
 	tests/stack/programs.sh
 	$(BIN)/pytest -q tests/stack
+
+test-upgrade: .venv/installed-dev
+	$(BIN)/python -m tests.trials.upgrade $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

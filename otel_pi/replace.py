@@ -5,12 +5,12 @@ import stat
 from contextlib import suppress
 
 
-def replace_file(path: str, data: bytes) -> None:
+def replace_file(path: str, data: bytes, new_mode: int = 0o666) -> None:
     """Readers see all of the old or all of the new. The file keeps its permissions."""
     os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
     draft = f"{path}.{os.getpid()}.new"
     try:
-        with open(draft, "wb") as file:
+        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, new_mode)) as file:
             with suppress(FileNotFoundError):
                 os.chmod(draft, stat.S_IMODE(os.stat(path).st_mode))
             file.write(data)
@@ -20,7 +20,7 @@ def replace_file(path: str, data: bytes) -> None:
             os.remove(draft)
 
 
-def stamp_of(path: str) -> tuple[int, int, int] | None:
+def stat_signature_of(path: str) -> tuple[int, int, int] | None:
     """Differs after a write, a replacement or a removal."""
     try:
         status = os.stat(path)

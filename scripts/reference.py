@@ -13,7 +13,7 @@ from otel_pi.accounting.anomalies import RULES
 from otel_pi.settings import Settings
 from otel_pi.settings.budget import Budget
 from otel_pi.settings.load import fields
-from otel_pi.telemetry.catalogue import METRICS
+from otel_pi.telemetry.metrics.catalogue import METRICS
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -75,7 +75,11 @@ def bounds() -> str:
             "The years 2000 to 2099",
             "Its message's time is used, or the last entry's",
         ),
-        ("Reports within reports", f"{limits.REPORT_NESTING} levels", "The total is a lower bound"),
+        (
+            "Reports within reports",
+            f"{limits.STATEMENT_NESTING} levels",
+            "The total is a lower bound",
+        ),
         (
             "A side file or a catalog",
             f"{limits.SIDE_FILE_BYTES // limits.MIB} MiB",

@@ -1,3 +1,5 @@
+import os
+import re
 from contextlib import closing
 
 import pytest
@@ -12,6 +14,15 @@ from tests.kit.receiver import PROTOCOLS, Receiver
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def away_from_the_real_home(tmp_path_factory, monkeypatch):
+    """Code that runs in this process must find no settings, sessions or ledger of the user's."""
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("unused-home")))
+    for name in list(os.environ):
+        if re.match(r"XDG_(CONFIG|STATE|DATA)_|OTEL_|PI_|OPENCLAW_|.*_CODING_AGENT_", name):
+            monkeypatch.delenv(name)
 
 
 @pytest.fixture

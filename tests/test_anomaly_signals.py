@@ -1,13 +1,15 @@
 """Anomalies, and what the Pi extension records, as counters, gauges and spans."""
 
-import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from otel_pi.accounting.anomalies import RULES
-from otel_pi.ingest import catch_up
-from tests.kit.books import counter_sum
+from otel_pi.ingest import catch_up, read
+from otel_pi.ledger import files
+from otel_pi.ledger.database import Ledger
+from tests.kit.books import Books, counter_sum
 from tests.kit.explain import (
     Explainer,
     compact,
@@ -20,7 +22,7 @@ from tests.kit.explain import (
     system,
     text,
 )
-from tests.kit.home import eventually
+from tests.kit.home import SCRAPER, eventually
 from tests.kit.sessions import NOON, Session, line, now
 
 LARGE_SESSION = Path(__file__).parents[2] / "shared/cases/upstream/large-session/home"
@@ -136,30 +138,43 @@ def test_a_fork_repeats_no_anomaly_and_keeps_the_observed_window(explain):
     assert explain.context(fork)["runtime"] == []
 
 
-def test_old_history_is_read_without_detail_which_is_found_again_when_needed(explain, monkeypatch):
+@pytest.mark.parametrize("job_bytes", [1, 1 << 24])
+def test_counters_and_spans_are_the_same_whatever_else_was_waiting(explain, monkeypatch, job_bytes):
+    def anomaly_events(books):
+        return sorted((span.step.id, *map(str, span.events)) for span in books.new_spans())
+
     session = explain.session()
     eventful(session)
-    os.utime(session.path, (0, 0))
-    monkeypatch.setattr(catch_up, "SMALL_BYTES", 0)
-    counters = explain.counters()
-    assert counter_sum(counters, "pi_source_tokens_total") == 0
-    assert {"prompt_size", "retry_storm"} < by_last_label(counters, "pi_anomalies_total").keys()
-    assert "tool_loop" not in by_last_label(counters, "pi_anomalies_total")
-    assert explain.anomalies(session, "tool_loop") == [5]
+    with closing(Books(explain.folder, "alone")) as alone, monkeypatch.context() as patch:
+        alone.ingest.catch_up()
+        patch.setattr(catch_up, "DETAILED_BYTES", 0)
+        patch.setattr(read, "JOB_BYTES", job_bytes)
+        explain.ingest.catch_up()
+        # This grows while its second read is still due.
+        session.prompt()
+        step(session, result=text(7), call=("read", {"path": ".pi/skills/deploy/SKILL.md"}))
 
-    # A copy that is read with detail holds the same facts.
-    (explain.root / "copy.jsonl").write_bytes(session.data)
-    assert explain.counters() == counters
+        assert explain.counters() == alone.counters()
+        assert by_last_label(explain.counters(), "pi_anomalies_total")["tool_loop"] == 1
+        assert anomaly_events(explain) == anomaly_events(alone)
 
-    session.prompt()
-    step(session, result=text(7), call=("read", {"path": ".pi/skills/deploy/SKILL.md"}))
+    before = counter_sum(explain.counters(), "pi_source_tokens_total")
     step(session, result=text(9), call="lookup")
-    read_in = {k[2:]: n for (name, k), n in explain.counters().items() if "source" in name}
-    assert read_in == {
-        ("tool", "read", "builtin"): 7,
-        ("skill", "deploy", "auto"): 7,
-        ("tool", "lookup", "npm:desk"): 9,
-    }
+    explain.ingest.catch_up()
+    assert not files.awaits_second_read(explain.ledger)
+    assert counter_sum(explain.counters(), "pi_source_tokens_total") == before + 9
+
+
+def test_serve_works_out_the_detail_of_a_large_history_once(home, receiver):
+    eventful(home.session())
+    home.session().prompt("x" * 9_000_000)
+    sidecar = home.serve(**receiver.env)
+    sidecar.reaches(1, "pi_anomalies_total", rule="tool_loop")
+    # It is history, so a collector sees its value at once, and no rise from 0.
+    assert sidecar.scrape(SCRAPER).total("pi_anomalies_total", rule="tool_loop") == 1
+    eventually(lambda: any("tool_loop" in str(span.events) for span in receiver.spans("")))
+    with Ledger(str(home.ledger)) as ledger:
+        assert not files.awaits_second_read(ledger)
 
 
 def test_what_the_extension_saw_reaches_the_metrics_and_beats_the_catalog(home):

@@ -8,10 +8,13 @@ import time
 import msgspec
 import pytest
 
+from otel_pi.accounting import budget as policy
 from otel_pi.errors import UserError
-from otel_pi.guard import changes, policy
-from otel_pi.guard.budget import budget_report
+from otel_pi.guard import changes
+from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ledger.database import Ledger
+from otel_pi.queries.accounts import accounts_of
+from otel_pi.queries.budgets import budget_report
 from otel_pi.settings import Settings
 from otel_pi.settings.budget import Budget
 from otel_pi.settings.load import read_config
@@ -75,7 +78,9 @@ def test_days_and_months_are_local(home, monkeypatch):
     with monkeypatch.context() as patch, Ledger(str(home.ledger)) as ledger:
         patch.setenv("TZ", "JST-9")
         time.tzset()
-        spent = budget_report(ledger, Settings(), midnight + 26 * HOUR)["spend_usd"]
+        spent = budget_report(
+            accounts_of(Ingest(ledger, Settings())), midnight + 26 * HOUR
+        ).spend_usd
     time.tzset()
 
     assert (spent["daily"], spent["monthly"]) == (4, 6)

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from otel_pi.ingest import contexts
-from otel_pi.ingest.reread import files_of
+from otel_pi.ingest.contexts import files_of
 from otel_pi.ledger import sessions
+from otel_pi.sessions import lines
 from tests.kit.explain import (
     compact,
     context_files,
@@ -269,16 +270,16 @@ def test_a_follower_decodes_only_new_bytes_and_keeps_no_text(explain, monkeypatc
     for _ in range(4):
         step(session, result=text(100_000))
     explain.ingest.catch_up()
-    (known,), follower = sessions.latest_first(explain.ledger), contexts.ContextFollower()
+    (known,), follower = sessions.latest_first(explain.ledger), contexts.ContextReader()
     tracemalloc.start()
     follower.read(known, files_of(explain.ledger, known))
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert kept < 200_000
 
-    decoded, decode = [], contexts.decode_lines
+    decoded, decode = [], lines.decode_lines
     monkeypatch.setattr(
-        contexts,
+        lines,
         "decode_lines",
         lambda block, *r: decoded.append(bytes(block)) or decode(block, *r),
     )

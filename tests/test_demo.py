@@ -6,11 +6,10 @@ def test_the_demo_is_alive_labelled_and_apart_from_real_totals(home, receiver):
     demo = Sidecar(home, (), free_port(), receiver.env | {"PI_CODING_AGENT_DIR": str(home.agent)})
     demo.command[1] = "demo"
     home.sidecars.append(demo)
-    scrape = demo.start().scrape()
+    scrape = demo.start().reaches(1, "pi_anomalies_total", rule="tool_loop")
 
     assert {sample.labels["host"] for sample in scrape.samples} == {"otel-pi-demo"}
     assert "Every session here is made up" in demo.get("/")[1]
-    assert scrape.total("pi_anomalies_total", rule="tool_loop") == 1
     assert scrape.total("pi_model_errors_total") > 0
     assert scrape.total("pi_tool_calls_total", tool="subagent") > 0
     assert len(scrape.select("pi_session_cost_usd")) >= 3

@@ -11,9 +11,12 @@ from contextlib import closing
 import pytest
 
 from otel_pi import limits
-from otel_pi.ledger.database import LOG_BYTES, Ledger
+from otel_pi.ledger.database import FORMAT, LOG_BYTES
+from otel_pi.ledger.opening import open_ledger
 from otel_pi.service import health
-from tests.kit.home import eventually
+from tests.kit.guard import guard
+from tests.kit.home import Home, eventually
+from tests.kit.sessions import now
 
 
 def files_of(home):
@@ -69,9 +72,9 @@ def test_a_ledger_from_a_newer_release_is_refused_untouched(home):
     home.session().reply()
     home.run("report")
     with closing(sqlite3.connect(home.ledger)) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 99")
     before = files_of(home)
-    assert "has format 2, from a newer otel-pi" in home.refusal("report")
+    assert "has format 99, from a newer otel-pi" in home.refusal("report")
     assert files_of(home) == before
 
 
@@ -190,17 +193,22 @@ def test_a_root_inside_a_closed_folder_is_named(home):
     assert (totals["unreadable_paths"], totals["lower_bound"]) == (1, True)
 
 
+def add_ballast(ledger):
+    with ledger.writing():
+        ledger.execute("INSERT INTO adopted VALUES (randomblob(?), '')", (limits.MIB,))
+
+
 def test_the_log_stays_short_and_is_moved_only_while_no_one_else_can_write(tmp_path):
-    with Ledger.in_folder(str(tmp_path)) as ledger, Ledger.in_folder(str(tmp_path)) as other:
+    with open_ledger(str(tmp_path)) as ledger, open_ledger(str(tmp_path)) as other:
         main, log = tmp_path / "ledger.sqlite3", tmp_path / "ledger.sqlite3-wal"
         empty = main.stat().st_size
-        ledger.set("ballast", bytes(limits.MIB))
+        add_ballast(ledger)
         with other.writing():
             ledger.checkpoint()
         assert main.stat().st_size == empty
 
         for number in range(40):
-            (ledger, other)[number % 2].set(f"ballast {number}", bytes(limits.MIB))
+            add_ballast((ledger, other)[number % 2])
             assert log.stat().st_size < LOG_BYTES + 2 * limits.MIB
         assert main.stat().st_size > LOG_BYTES
 
@@ -210,3 +218,89 @@ def test_a_session_that_names_the_ledger_does_not_get_it_opened_as_a_child(home)
     for ending in ("", "-wal", "-shm"):
         session.use("subagent", {"status": "started", "sessionFile": f"{home.ledger}{ending}"})
     assert "ledger.sqlite3" not in home.run("report").stderr
+
+
+def set_format(home, number):
+    with closing(sqlite3.connect(home.ledger)) as connection:
+        connection.execute(f"PRAGMA user_version = {number}")
+
+
+def test_running_processes_stop_writing_at_a_newer_format_and_say_so(home):
+    session = home.session(at=now())
+    session.run(cost=1)
+    sidecar = home.serve()
+    with guard(home) as ask:
+        ask(session)
+        set_format(home, 99)
+        session.run(cost=2)
+        answer = ask(session)
+        eventually(lambda: "from a newer otel-pi" in sidecar.get("/-/healthy")[1])
+    assert ("from a newer otel-pi" in answer["failure"], answer["restart"]) == (True, True)
+    sidecar.kill()
+    session.path.unlink()
+    set_format(home, FORMAT)
+    assert home.totals()["cost_usd"] == 1
+
+
+def delete_the_folder(home, _):
+    shutil.rmtree(home.state)
+
+
+def delete_the_file(home, _):
+    home.ledger.unlink()
+
+
+def replace_the_folder(home, other):
+    home.state.rename(home.path / "before")
+    other.state.rename(home.state)
+
+
+def replace_the_file(home, other):
+    other.ledger.rename(home.ledger)
+
+
+@pytest.mark.parametrize("process", ["serve", "guard"])
+@pytest.mark.parametrize(
+    ("change", "brought"),
+    [(delete_the_folder, 0), (delete_the_file, 0), (replace_the_folder, 8), (replace_the_file, 8)],
+)
+def test_a_running_process_goes_on_with_the_ledger_that_is_there(home, process, change, brought):
+    other = Home(home.path / "other")
+    other.session().run(cost=8)
+    other.run("report")
+    first = home.session(at=now())
+    first.run(cost=1)
+
+    def spend_more():
+        change(home, other)
+        later = home.session(at=now())
+        later.run(cost=20)
+        return later
+
+    if process == "serve":
+        sidecar = home.serve()
+        later = spend_more()
+        eventually(lambda: sidecar.log.count("ready; following") == 2)
+        sidecar.reaches(21 + brought, "pi_cost_usd_total")
+        assert "already running" in home.refusal("serve", "--port", 0)
+        said = sidecar.log
+    else:
+        with guard(home) as ask:
+            ask(first)
+            eventually((home.state / "backup.sqlite3").exists)
+            said = str(ask(later := spend_more())["notices"])
+    later.path.unlink()
+    assert "was deleted or replaced" in said
+    assert home.totals()["cost_usd"] == 21 + brought
+
+
+def test_the_guard_alone_keeps_a_backup(home):
+    session = home.session()
+    session.reply(100)
+    with guard(home) as ask:
+        ask(session)
+    session.path.unlink()
+    for path in home.state.glob("ledger.sqlite3*"):
+        path.unlink()
+    shutil.copy(home.state / "backup.sqlite3", home.ledger)
+    assert home.tokens() == 100

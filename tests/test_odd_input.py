@@ -188,7 +188,7 @@ def test_links_loops_and_odd_names_count_each_file_once(books):
     }.items():
         (books.root / name).symlink_to(target)
     assert books.report()["totals"]["tokens"]["input"] == 321
-    assert (len(books.ingest.files), books.ingest.unreadable) == (3, {})
+    assert (len(books.ingest.files), books.ingest.faults.unreadable) == (3, {})
 
 
 def test_a_clock_that_was_put_back_loses_nothing(books):
@@ -317,7 +317,7 @@ def test_a_killed_worker_loses_nothing(home):
     "damage", [{"input": -5}, {"input": 2**63}, {"cost": 1e30}, {"at": 0}, {"key": 2**63}]
 )
 def test_an_impossible_figure_in_a_spool_is_unknown_and_its_neighbour_stands(books, damage):
-    sound = {"at": NOON, "lead": 0, "input": 10, "cost": 1.0}
+    sound = {"at": NOON, "began_ms_ago": 0, "input": 10, "cost": 1.0}
     facts = msgspec.to_builtins([Call(key=1, **sound), Call(**{"key": 2} | sound | damage)])
     Session(books.root).entry("custom", customType="otel-pi-spool", data={"facts": facts})
     totals = books.report()["totals"]

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from otel_pi.telemetry import span_feed
+from otel_pi.telemetry.traces import span_feed
 from tests.kit.home import eventually
 from tests.kit.receiver import Answer
 from tests.kit.sessions import Session, usage

@@ -5,8 +5,8 @@ import io
 import pytest
 
 from otel_pi.clock import MINUTE
-from otel_pi.reports.session_table import print_run_summary, print_session
-from otel_pi.reports.tables import console
+from otel_pi.views.session import print_run_summary, print_session
+from otel_pi.views.tables import console
 from tests.kit.explain import compact, fail, record, step, text
 from tests.kit.sessions import usage
 
@@ -45,10 +45,10 @@ def test_a_run_splits_its_tokens_and_keeps_side_work_on_lines_of_its_own(explain
     }
     assert (first["reasoning_tokens"], second["reasoning_tokens"]) == (20, None)
 
-    shown = printed(print_run_summary, first, report["anomalies"])
+    shown = printed(print_run_summary, explain.answer(session).runs[0], [])
     for words in ("70.0%", "20 of it reasoning", "$0.25 for 1 call", "compactions", "summaries"):
         assert words in shown
-    assert "reasoning" not in printed(print_run_summary, second, [])
+    assert "reasoning" not in printed(print_run_summary, explain.answer(session).runs[1], [])
 
 
 def test_coverage_tells_valid_zero_and_missing_apart_and_marks_a_lower_bound(explain):
@@ -68,7 +68,7 @@ def test_coverage_tells_valid_zero_and_missing_apart_and_marks_a_lower_bound(exp
     assert unknown["coverage"] == {"valid": 0, "zero": 1, "missing": 1}
     assert [run["lower_bound"] for run in (refused, unknown, unpriced)] == [False, True, True]
     assert (unpriced["unpriced_calls"], unpriced["failed_compactions"]) == (1, 1)
-    assert "$0.00" not in printed(print_run_summary, unknown, [])
+    assert "$0.00" not in printed(print_run_summary, explain.answer(session).runs[1], [])
 
 
 def test_runs_their_subagents_and_idle_work_add_up_to_the_report(explain):
@@ -87,7 +87,7 @@ def test_runs_their_subagents_and_idle_work_add_up_to_the_report(explain):
     assert report["runs"][0]["parts"]["subagents"]["total_tokens"] == 600
     assert report["between_runs"]["cost_usd"] == 0.08
     assert report["totals"]["cost_usd"] == explain.report()["totals"]["cost_usd"] == 0.31
-    assert "Between runs" in printed(print_session, report)
+    assert "Between runs" in printed(print_session, explain.answer(parent))
     assert explain.runs(child)["totals"]["cost_usd"] == 0.06
 
 
@@ -105,7 +105,7 @@ def test_the_waterfall_shows_parallel_tools_side_by_side(explain):
     times = [(row["name"], row["offset_seconds"], row["seconds"]) for row in rows[:-1]]
     assert times == [("large", 0, 1), ("bash", 1, 2), ("read", 1, 0.5), ("large", 3, 1)]
     assert [row["major_contributor"] for row in rows[1:3]] == [True, False]
-    lines = printed(print_session, report).splitlines()
+    lines = printed(print_session, explain.answer(session)).splitlines()
     first, bash, read, last = (line for line in lines if "█" in line)
     assert lines[lines.index(last) + 1].index("›") == last.rindex("█")
     assert first.rindex("█") <= bash.index("█") == read.index("█")
@@ -120,12 +120,11 @@ def test_a_long_run_is_folded_around_its_anomalies_and_fits_the_terminal(explain
     for number in range(25):
         name = "\x1b[2J" + "界" * 90 if number == 12 else "read"
         step(session, result=text(20_000 if number == 12 else number), call=name)
-    report = explain.runs(session)
-    folded = printed(print_session, report, width=width)
+    folded = printed(print_session, explain.answer(session), width=width)
     assert "--run 1 shows all" in folded
     assert "\ufffd[2J界" in folded
     assert max(len(line) + line.count("界") for line in folded.splitlines()) <= width
-    assert printed(print_session, report, 0, width=width).count("$0.0100") == 25
+    assert printed(print_session, explain.answer(session), 0, width=width).count("$0.0100") == 25
 
 
 def test_a_session_whose_file_is_gone_is_explained_from_the_ledger(explain):

@@ -11,8 +11,9 @@ from otel_pi.guard.protocol import PiSession, Unsaved
 from otel_pi.guard.spool import Spool
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ledger import segments
-from otel_pi.ledger.database import Ledger
-from otel_pi.ledger.totals import totals_by
+from otel_pi.ledger.opening import open_ledger
+from otel_pi.queries.accounts import accounts_of
+from otel_pi.queries.totals import totals_by
 from otel_pi.sessions.roots import Root
 from otel_pi.settings import Settings
 from tests.kit.sessions import Session, flat, usage
@@ -163,7 +164,7 @@ def test_reports_and_the_stream_hold_each_token_once_in_any_order(tmp_path, stor
 
     for number, batches in enumerate([[family.writers], *one_by_one]):
         folder = tmp_path / str(number)
-        with Ledger.in_folder(str(folder)) as ledger:
+        with open_ledger(str(folder)) as ledger:
             ingest = Ingest(ledger, Settings(), [Root(str(folder), "pi", "")])
             streamed, cursor = [], 0
             for batch in batches:
@@ -173,7 +174,7 @@ def test_reports_and_the_stream_hold_each_token_once_in_any_order(tmp_path, stor
                 # As counters and spans do, never looking back.
                 start, cursor = cursor, segments.last_number(ledger)
                 streamed += [f for s in segments.streamed(ledger, start, cursor) for f in s.facts]
-            (totals,) = totals_by(ledger, ["root"]).values()
+            (totals,) = totals_by(accounts_of(ingest), ["session"]).values()
 
         calls = [fact for fact in streamed if type(fact) is Call]
         assert (totals.input, totals.lower_bound) == (tokens, False), number

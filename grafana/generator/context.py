@@ -11,8 +11,8 @@ from grafana.generator.panels import (
     table,
     with_trace_links,
 )
-from otel_pi.telemetry.catalogue.context import CONTEXT_FOOTPRINT, CONTEXT_STATIC
-from otel_pi.telemetry.catalogue.usage import SOURCE_TOKENS
+from otel_pi.telemetry.metrics.catalogue.context import CONTEXT_FOOTPRINT, CONTEXT_STATIC
+from otel_pi.telemetry.metrics.catalogue.usage import SOURCE_TOKENS
 
 
 def _largest(labels: str) -> str:

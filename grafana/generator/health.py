@@ -11,8 +11,8 @@ from grafana.generator.panels import (
     stat,
     table,
 )
-from otel_pi.telemetry.catalogue.money import SPEND_INCOMPLETE, SPEND_UNPRICED
-from otel_pi.telemetry.catalogue.sidecar import (
+from otel_pi.telemetry.metrics.catalogue.money import SPEND_INCOMPLETE, SPEND_UNPRICED
+from otel_pi.telemetry.metrics.catalogue.sidecar import (
     BUILD_INFO,
     DISCARDED_SPANS,
     EXPORT_BACKLOG,

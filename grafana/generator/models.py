@@ -12,7 +12,7 @@ from grafana.generator.panels import (
     stat,
     table,
 )
-from otel_pi.telemetry.catalogue.runs import (
+from otel_pi.telemetry.metrics.catalogue.runs import (
     CLIENT_DURATION,
     COMPACTION_FAILURES,
     COMPACTIONS,
@@ -22,9 +22,9 @@ from otel_pi.telemetry.catalogue.runs import (
     TOOL_DURATION,
     TURN_DURATION,
 )
-from otel_pi.telemetry.catalogue.sidecar import BUILD_INFO
-from otel_pi.telemetry.catalogue.usage import TOOL_CALLS, TOOL_ERRORS, TURNS
-from otel_pi.telemetry.metric import Metric
+from otel_pi.telemetry.metrics.catalogue.sidecar import BUILD_INFO
+from otel_pi.telemetry.metrics.catalogue.usage import TOOL_CALLS, TOOL_ERRORS, TURNS
+from otel_pi.telemetry.metrics.metric import Metric
 
 _NO_PROJECT = "The project filter does not apply."
 _REQUESTS = "The agent and project filters do not apply."

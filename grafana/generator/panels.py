@@ -14,8 +14,8 @@ from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 from grafana.generator.promql import FILTERS
-from otel_pi.telemetry.catalogue.money import SPEND_WINDOW_END
-from otel_pi.telemetry.catalogue.usage import TOKENS
+from otel_pi.telemetry.metrics.catalogue.money import SPEND_WINDOW_END
+from otel_pi.telemetry.metrics.catalogue.usage import TOKENS
 
 Board = dashboard.Dashboard
 Panel = stat_panel.Panel | table_panel.Panel | series_panel.Panel

@@ -1,9 +1,9 @@
 """The pieces of PromQL that the boards share."""
 
-from otel_pi.telemetry.catalogue.active import CONTEXT_WINDOW, SESSION_INFO
-from otel_pi.telemetry.catalogue.money import SPEND, SPEND_WINDOW_END, SPEND_WINDOW_START
-from otel_pi.telemetry.catalogue.sidecar import BUILD_INFO
-from otel_pi.telemetry.metric import Metric
+from otel_pi.telemetry.metrics.catalogue.active import CONTEXT_WINDOW, SESSION_INFO
+from otel_pi.telemetry.metrics.catalogue.money import SPEND, SPEND_WINDOW_END, SPEND_WINDOW_START
+from otel_pi.telemetry.metrics.catalogue.sidecar import BUILD_INFO
+from otel_pi.telemetry.metrics.metric import Metric
 
 FILTERS = ("host", "agent", "project", "model")
 SESSION = "host, agent, project, session_id"

@@ -13,17 +13,17 @@ from grafana.generator.panels import (
     table,
     with_trace_links,
 )
-from otel_pi.telemetry.catalogue.active import (
+from otel_pi.telemetry.metrics.catalogue.active import (
     LAST_ANOMALY,
     SESSION_ACTIVITY,
     SESSION_COST,
     SESSION_DIRECT_COST,
     SESSION_INFO,
 )
-from otel_pi.telemetry.catalogue.context import CONTEXT_TOKENS
-from otel_pi.telemetry.catalogue.runs import ANOMALIES
-from otel_pi.telemetry.catalogue.sidecar import BUILD_INFO
-from otel_pi.telemetry.metric import Metric
+from otel_pi.telemetry.metrics.catalogue.context import CONTEXT_TOKENS
+from otel_pi.telemetry.metrics.catalogue.runs import ANOMALIES
+from otel_pi.telemetry.metrics.catalogue.sidecar import BUILD_INFO
+from otel_pi.telemetry.metrics.metric import Metric
 
 _LEGEND = "{{project}} {{session_id}}"
 

@@ -11,10 +11,15 @@ from grafana.generator.panels import (
     stat,
     table,
 )
-from otel_pi.telemetry.catalogue.money import BUDGET_LIMIT, BUDGET_SPEND, SPEND, SPEND_UNPRICED
-from otel_pi.telemetry.catalogue.sidecar import BUILD_INFO
-from otel_pi.telemetry.catalogue.usage import TOKENS
-from otel_pi.telemetry.metric import Metric
+from otel_pi.telemetry.metrics.catalogue.money import (
+    BUDGET_LIMIT,
+    BUDGET_SPEND,
+    SPEND,
+    SPEND_UNPRICED,
+)
+from otel_pi.telemetry.metrics.catalogue.sidecar import BUILD_INFO
+from otel_pi.telemetry.metrics.catalogue.usage import TOKENS
+from otel_pi.telemetry.metrics.metric import Metric
 
 
 def _so_far(window: str, metric: Metric = SPEND, **equal: str) -> str:

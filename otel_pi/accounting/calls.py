@@ -19,7 +19,7 @@ def spend_of(usage: Usage) -> Spend:
     return Spend(usage.input, usage.output, usage.cache_read, usage.cache_write, cost)
 
 
-def reply_call(key: int, at: int, lead: int, reply: Assistant) -> Call:
+def reply_call(key: int, at: int, began_ms_ago: int, reply: Assistant) -> Call:
     usage, duration = reply.usage or NO_USAGE, reply.duration_ms
     tool_calls = 0
     if not isinstance(reply.content, str):
@@ -30,7 +30,7 @@ def reply_call(key: int, at: int, lead: int, reply: Assistant) -> Call:
     call = Call(
         key,
         at,
-        lead,
+        began_ms_ago,
         reply.provider,
         reply.response_model or reply.model,
         usage.input,

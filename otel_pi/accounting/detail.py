@@ -3,7 +3,6 @@
 It costs several times as much as the fold beside which it runs, and changes no key and no total.
 """
 
-import io
 import posixpath
 import re
 from collections.abc import Iterable
@@ -16,16 +15,23 @@ from otel_pi.accounting.context import sizes
 from otel_pi.accounting.context.prompt import invoked_skill, items_in
 from otel_pi.accounting.context.sources import Installed, Sources
 from otel_pi.accounting.delegation import values
-from otel_pi.accounting.facts import Call, Fact, Intake, Prompt, ShellCommand, Tool, identity
+from otel_pi.accounting.facts import (
+    Call,
+    CompactionNote,
+    Fact,
+    Intake,
+    Prompt,
+    ShellCommand,
+    Tool,
+    identity,
+)
 from otel_pi.accounting.fold import Fold
 from otel_pi.accounting.observed import inventory
 from otel_pi.sessions import entries
 from otel_pi.sessions.bodies import Body, Part, envelope, parts
-from otel_pi.sessions.decode import Line, decode_lines
+from otel_pi.sessions.decode import Line
 
-# The entries whose effect lasts name their type or role within their first bytes.
-_LASTING = re.compile(rb'"(system|compaction|thinking_level_change|custom)"')
-_HEAD_BYTES = 256
+_WITH_INTAKE = (Tool, Prompt, ShellCommand)
 
 
 class Notes(Struct, omit_defaults=True):
@@ -42,6 +48,17 @@ class Notes(Struct, omit_defaults=True):
     calls: dict[str, tuple[int, str]] = {}
 
 
+def filled_in(stored: Fact, fresh: Fact | None) -> Fact:
+    """A stored fact with what a second read has found. Its figures stay as they were first read."""
+    if isinstance(stored, Call) and isinstance(fresh, Call):
+        return msgspec.structs.replace(stored, thinking=fresh.thinking, rebased=fresh.rebased)
+    if isinstance(stored, _WITH_INTAKE) and isinstance(fresh, _WITH_INTAKE):
+        return msgspec.structs.replace(stored, intake=stored.intake or fresh.intake)
+    if isinstance(stored, CompactionNote) and isinstance(fresh, CompactionNote):
+        return fresh
+    return stored
+
+
 class Detail:
     def __init__(self, saved: bytes, cwd: str, installed: Installed) -> None:
         self._notes = msgspec.msgpack.decode(saved, type=Notes) if saved else Notes()
@@ -51,23 +68,15 @@ class Detail:
     def saved(self) -> bytes:
         return msgspec.msgpack.encode(self._notes)
 
-    def recall(self, block: bytes | memoryview) -> None:
-        """Take note of lines that were folded without detail."""
-        for text in io.BytesIO(block):
-            if _LASTING.search(text, 0, _HEAD_BYTES):
-                for line in decode_lines(text, 0, []):
-                    self._note(line)
-
     def feed(self, fold: Fold, lines: Iterable[Line]) -> None:
-        notes, facts = self._notes, fold.facts
+        notes = self._notes
         for line in lines:
-            entry, known = line.entry, len(facts)
-            fold.feed((entry,))
+            entry, fact = line.entry, fold.fact_of(line.entry)
             if not isinstance(entry, entries.Header | entries.Title):
                 notes.rebased |= notes.last_id is not None and entry.parent_id != notes.last_id
                 notes.last_id = entry.id
-            if isinstance(entry, entries.MessageEntry) and len(facts) > known:
-                self._fill(facts[known], entry.message, line.json)
+            if isinstance(entry, entries.MessageEntry) and fact:
+                self._fill(fact, entry.message, line.json)
             else:
                 self._note(line)
 

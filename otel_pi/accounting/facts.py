@@ -35,8 +35,8 @@ class BaseFact(Struct, array_like=True, omit_defaults=True, gc=False):
     key: int
     # When the entry was made, which is when its money counts as spent.
     at: int
-    # How long before that its message began. Copies share `at - lead`, if not always `at`.
-    lead: int
+    # How long before that its message began. Copies share `at - began_ms_ago`, if not always `at`.
+    began_ms_ago: int
 
 
 class Setup(Struct, array_like=True, gc=False):
@@ -105,10 +105,10 @@ class Call(BaseFact, tag=0):
     tokens_before: int = 0
     # For delegated work: the tool's name, the key of its result, the subagent and its extension.
     tool: str = ""
-    via: int = 0
+    tool_result_key: int = 0
     subagent: str = ""
     source: str = ""
-    # The part of a report that no child file accounts for. It changes as files arrive.
+    # The part of a statement that no child file accounts for. It changes as files arrive.
     derived: bool = False
     # The usage is there, but holds only zeros.
     all_zero: bool = False
@@ -176,28 +176,28 @@ class Retry(BaseFact, tag=3):
     """Pi took a failed reply out of the context, in order to try again."""
 
 
-class Report(BaseFact, tag=4):
+class Statement(BaseFact, tag=4):
     """What a parent says about delegated work: a running total, a claim on a file, or both."""
 
     source: str = ""
     # Runs of one group share child files.
     group: str = ""
-    # Reports of one run are cumulative.
+    # Statements of one run are cumulative.
     run: str = ""
     spend: Spend = NOTHING
-    # The mark by which a child is recognised; see `delegation.tree`.
+    # The link key by which a child is recognised; see `delegation.tree`.
     claim: str = ""
     # A file, folder or glob outside the roots that has to be followed.
     follow: str = ""
-    # Which children repeat the report's figures; see `delegation.reconcile`.
+    # Which children repeat the statement's figures; see `delegation.reconcile`.
     covers: Literal["members", "descendants", "children", "source"] = "members"
     provider: str = ""
     model: str = ""
     duration: int | None = None
     tool: str = ""
-    via: int = 0
+    tool_result_key: int = 0
     subagent: str = ""
-    # Whether the report gave any figure, be it zero.
+    # Whether the statement gave any figure, be it zero.
     measured: bool = False
 
     @property
@@ -212,6 +212,14 @@ class CompactionNote(BaseFact, tag=5):
     reason: str = ""
     failed: bool = False
     aborted: bool = False
+    provider: str = ""
+    model: str = ""
+    # The guard cancelled it before any request was sent.
+    blocked: bool = False
+
+    @property
+    def may_be_billed(self) -> bool:
+        return self.failed and not self.blocked
 
 
 class ShellCommand(BaseFact, tag=6):
@@ -220,4 +228,4 @@ class ShellCommand(BaseFact, tag=6):
     intake: Intake | None = None
 
 
-Fact = Call | Tool | Prompt | Retry | Report | CompactionNote | ShellCommand
+Fact = Call | Tool | Prompt | Retry | Statement | CompactionNote | ShellCommand

@@ -9,8 +9,8 @@ from msgspec import Struct
 from otel_pi import limits
 from otel_pi.accounting.calls import add_observed, reply_call, side_call
 from otel_pi.accounting.delegation import values
-from otel_pi.accounting.delegation.dispatch import Delegator, marker_in
-from otel_pi.accounting.delegation.source import Marker, Parent
+from otel_pi.accounting.delegation.dispatch import Delegator, parent_hint_in
+from otel_pi.accounting.delegation.source import Parent, ParentHint
 from otel_pi.accounting.facts import (
     BRANCH_SUMMARY,
     COMPACTION,
@@ -19,10 +19,10 @@ from otel_pi.accounting.facts import (
     NestedTool,
     Observed,
     Prompt,
-    Report,
     Retry,
     Setup,
     ShellCommand,
+    Statement,
     Tool,
     identity,
     key_of,
@@ -44,7 +44,7 @@ RETRIED_STOPS = frozenset({"error", "length"})
 RANDOM_ID_CHARACTERS = 24
 
 
-class Carried(Struct, omit_defaults=True):
+class ParserState(Struct, omit_defaults=True):
     """What a file's later entries need to know of its earlier ones."""
 
     session_id: str
@@ -59,7 +59,7 @@ class Carried(Struct, omit_defaults=True):
     model: str = ""
     # The id of the last reply, if Pi may yet retry it.
     retryable: str | None = None
-    marker: Marker | None = None
+    parent_hint: ParentHint | None = None
     memory: dict[str, str] = {}
     # By entry id, the true usage of replies whose usage Prime overwrote.
     restated: dict[str, Spend] = {}
@@ -73,42 +73,42 @@ def plausible(at: int | None) -> int | None:
 
 
 def entry_time(entry: Entry) -> int | None:
-    stamp = entry.timestamp
-    if stamp is None or not 2000 <= stamp.year < 2100:
+    timestamp = entry.timestamp
+    if timestamp is None or not 2000 <= timestamp.year < 2100:
         return None
     # Several times faster than `round`.
-    return floor(stamp.timestamp() * 1000.0 + 0.5)
+    return floor(timestamp.timestamp() * 1000.0 + 0.5)
 
 
 class Fold:
     """Collects the facts of entries fed in file order. How they are batched changes nothing."""
 
-    def __init__(self, carried: Carried, path: str) -> None:
-        self.carried = carried
+    def __init__(self, parser: ParserState, path: str) -> None:
+        self.parser = parser
         self.facts: list[Fact] = []
-        self.reports: list[Report] = []
+        self.statements: list[Statement] = []
         self.has_child_usage = False
-        # Set if these entries name the session. It is not carried, so that `forget` can erase it.
+        # Set if these entries name the session. It is not saved, so that `forget` can erase it.
         self.name: str | None = None
-        parent = Parent(carried.session_id, carried.cwd, path, carried.memory)
-        self.delegator = Delegator(parent, carried.parent, carried.started)
+        parent = Parent(parser.session_id, parser.cwd, path, parser.memory)
+        self.delegator = Delegator(parent, parser.parent, parser.started)
 
     def feed(self, batch: Iterable[Entry]) -> None:
         """This loop is a third of a first read, so it calls as few functions as it can."""
-        carried, add, restated = self.carried, self.facts.append, self.carried.restated
-        at = carried.last_at or carried.started
+        parser, add, restated = self.parser, self.facts.append, self.parser.restated
+        at = parser.last_at or parser.started
         for entry in batch:
             if type(entry) is not MessageEntry or (message := entry.message) is None:
                 at = self._other(entry, at)
                 continue
             # Only the entry's own times may place it among its copies, never a neighbour's.
-            stamp, began = entry_time(entry), message.timestamp
-            at = stamp or plausible(began) or at
+            timestamp, began = entry_time(entry), message.timestamp
+            at = timestamp or plausible(began) or at
             key = 0
             if began is None:
-                began, key = stamp or 0, _content_key(entry)
-            if carried.inherits is None:
-                carried.inherits = at < carried.started
+                began, key = timestamp or 0, _content_key(entry)
+            if parser.inherits is None:
+                parser.inherits = at < parser.started
 
             if type(message) is ToolResult:
                 name, call_id, took = message.tool_name, message.tool_call_id, message.duration_ms
@@ -122,74 +122,83 @@ class Fold:
             elif type(message) is Assistant:
                 key = key or key_of((began, message.model, message.response_id or _said(message)))
                 call = reply_call(key, at, at - began, message)
-                if carried.setup is not None or carried.request is not None:
-                    add_observed(call, carried.setup, carried.request)
-                    carried.request = None
+                if parser.setup is not None or parser.request is not None:
+                    add_observed(call, parser.setup, parser.request)
+                    parser.request = None
                 if restated and entry.id in restated:
                     call = call.with_spend(restated[entry.id])
                 add(call)
-                carried.provider, carried.model = call.provider, call.model
-                carried.retryable = entry.id if call.stop in RETRIED_STOPS else None
+                parser.provider, parser.model = call.provider, call.model
+                parser.retryable = entry.id if call.stop in RETRIED_STOPS else None
             elif type(message) is User:
                 add(Prompt(key or key_of((began, message.content)), at, at - began))
             elif type(message) is Shell:
                 add(ShellCommand(key or key_of((began, message.command)), at, at - began))
-        carried.last_at = at
+        parser.last_at = at
+
+    def fact_of(self, entry: Entry) -> Fact | None:
+        """Feed one entry, and return the fact that stands for the entry itself."""
+        known = len(self.facts)
+        self.feed((entry,))
+        return self.facts[known] if len(self.facts) > known else None
 
     def _other(self, entry: Entry, previous_at: int) -> int:
         """Fold an entry that is no message, and return its time."""
-        carried, stamp = self.carried, entry_time(entry)
+        parser, timestamp = self.parser, entry_time(entry)
         if isinstance(entry, entries.Header | entries.Title):
             return previous_at
-        at = stamp or previous_at
-        lead = at - (stamp or 0)
-        if carried.inherits is None:
-            carried.inherits = at < carried.started
+        at = timestamp or previous_at
+        began_ms_ago = at - (timestamp or 0)
+        if parser.inherits is None:
+            parser.inherits = at < parser.started
         match entry:
             case entries.ModelChange():
-                carried.provider, carried.model = entry.provider, entry.model_id
+                parser.provider, parser.model = entry.provider, entry.model_id
             case entries.SessionInfo():
                 self.name = entry.name
             case entries.UsageEntry():
                 kind, model = entry.kind or "usage", (entry.provider, entry.model)
                 call = side_call(_content_key(entry), at, kind, entry.usage, model)
-                call.lead = lead
+                call.began_ms_ago = began_ms_ago
                 self.facts.append(call)
             case entries.BranchSummary():
                 # Pi summarises with the session's model; an extension may use any.
-                model = ("", "") if entry.from_hook else (carried.provider, carried.model)
+                model = ("", "") if entry.from_hook else (parser.provider, parser.model)
                 call = side_call(_content_key(entry), at, BRANCH_SUMMARY, entry.usage, model)
-                call.lead = lead
+                call.began_ms_ago = began_ms_ago
                 if isinstance(entry, entries.Compaction):
                     call.kind, call.tokens_before = COMPACTION, entry.tokens_before
-                    if carried.setup:
-                        add_observed(call, carried.setup, None)
+                    if parser.setup:
+                        add_observed(call, parser.setup, None)
                 self.facts.append(call)
-            case entries.ContextEdit() if entry.target_id == carried.retryable:
-                self.facts.append(Retry(_content_key(entry), at, lead))
-            case entries.Custom(custom_type=entries.EXTENSION) if self._observe(entry, at, lead):
+            case entries.ContextEdit() if entry.target_id == parser.retryable:
+                self.facts.append(Retry(_content_key(entry), at, began_ms_ago))
+            case entries.Custom(custom_type=entries.EXTENSION) if self._observe(
+                entry, at, began_ms_ago
+            ):
                 return at
             case entries.Custom() | entries.CustomMessage() | entries.ChildUsage():
                 self.has_child_usage |= isinstance(entry, entries.ChildUsage)
-                self._add_delegated(self.delegator.entry(entry, at, lead))
-        # A copy of a child's marker does not make the fork a child.
-        if isinstance(entry, entries.SessionInfo | entries.Custom) and at >= carried.started:
-            carried.marker = marker_in(entry) or carried.marker
+                self._add_delegated(self.delegator.entry(entry, at, began_ms_ago))
+        # A copy of a child's parent hint does not make the fork a child.
+        if isinstance(entry, entries.SessionInfo | entries.Custom) and at >= parser.started:
+            parser.parent_hint = parent_hint_in(entry) or parser.parent_hint
         return at
 
     def _add_delegated(self, facts: list[Fact]) -> None:
         self.facts += facts
-        self.reports += (fact for fact in facts if isinstance(fact, Report))
+        self.statements += (fact for fact in facts if isinstance(fact, Statement))
 
-    def _observe(self, entry: Entry, at: int, lead: int) -> bool:
+    def _observe(self, entry: Entry, at: int, began_ms_ago: int) -> bool:
         from otel_pi.accounting.observed import observation
 
-        found = observation(entry, at, lead)
+        found = observation(entry, at, began_ms_ago)
         if isinstance(found, Setup):
-            self.carried.setup = found
+            self.parser.setup = found
         elif isinstance(found, Observed):
-            self.carried.request = found
+            self.parser.request = found
         elif isinstance(found, CompactionNote):
+            found.provider, found.model = self.parser.provider, self.parser.model
             self.facts.append(found)
         return found is not None
 

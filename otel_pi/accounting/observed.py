@@ -20,7 +20,9 @@ class Inventory(NamedTuple):
     skills: dict[str, str]
 
 
-def observation(entry: Entry, at: int, lead: int) -> Setup | Observed | CompactionNote | None:
+def observation(
+    entry: Entry, at: int, began_ms_ago: int
+) -> Setup | Observed | CompactionNote | None:
     data = _data(entry)
     event = data.get("event")
     if event == "setup":
@@ -29,9 +31,10 @@ def observation(entry: Entry, at: int, lead: int) -> Setup | Observed | Compacti
         return _request(data)
     if event in ("compaction", "compaction_failed"):
         reason = data["reason"] if data.get("reason") in REASONS else UNKNOWN
-        key = identity(at - lead, entry.id, event)
+        key = identity(at - began_ms_ago, entry.id, event)
         failed, aborted = event == "compaction_failed", data.get("aborted") is True
-        return CompactionNote(key, at, lead, reason, failed, aborted)
+        blocked = data.get("blocked") is True
+        return CompactionNote(key, at, began_ms_ago, reason, failed, aborted, blocked=blocked)
     return None
 
 

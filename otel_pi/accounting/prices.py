@@ -22,7 +22,7 @@ class Rates(Struct, frozen=True, omit_defaults=True):
     above: int = 0
 
 
-class Period(Struct, frozen=True, omit_defaults=True):
+class RatePeriod(Struct, frozen=True, omit_defaults=True):
     """Tiers in rising order, in force from `since`, and only within `hours` (UTC) if given."""
 
     tiers: tuple[Rates, ...]
@@ -41,9 +41,9 @@ class RateCard(Struct, frozen=True):
 
     source: str
     key: str
-    periods: tuple[Period, ...]
+    periods: tuple[RatePeriod, ...]
 
-    def period(self, at: int) -> Period:
+    def period(self, at: int) -> RatePeriod:
         return next((p for p in reversed(self.periods) if p.includes(at)), self.periods[0])
 
     def rates(self, at: int, prompt: int = 0) -> Rates:
@@ -51,7 +51,7 @@ class RateCard(Struct, frozen=True):
         return next((t for t in reversed(period.tiers) if prompt > t.above), period.tiers[0])
 
     def estimate(self, call: Call) -> float:
-        # A report sums many requests, so its size says nothing about their tier.
+        # A statement sums many requests, so its size says nothing about their tier.
         rates = self.rates(call.at, 0 if call.kind in DELEGATED_KINDS else call.spend.prompt)
         long_rate = rates.cache_write if rates.cache_write_1h is None else rates.cache_write_1h
         long_writes = min(call.cache_write_1h, call.cache_write)

@@ -1,46 +1,81 @@
-"""Sum one session's facts by quarter hour, so that no report has to walk them."""
+"""Sum facts by quarter hour. Every total that is shown anywhere is a sum of these rows."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
 
 from msgspec import Struct
 
-from otel_pi.accounting.facts import Call, Fact, Prompt, Tool
+from otel_pi.accounting.facts import (
+    ASSISTANT,
+    COMPACTION,
+    Call,
+    CompactionNote,
+    Fact,
+    Prompt,
+    Tool,
+)
 from otel_pi.accounting.prices import CardLookup, price
+from otel_pi.accounting.totals import CallSums, Totals
 from otel_pi.clock import QUARTER
 
-# Stands in the place of a tool's name in the rows that count prompts. No tool can have it.
-PROMPTS = "\n"
 
-Row = tuple[Any, ...]
+class SpendRow(CallSums):
+    """The calls of one quarter hour that agree in these fields, and then their sums."""
+
+    quarter: int
+    provider: str
+    model: str
+    kind: str
+    pricing: str = "reported"
+    failed: bool = False
+    tool: str = ""
+    subagent: str = ""
+    source: str = ""
+    derived: bool = False
+
+
+class ActivityRow(Struct, array_like=True, gc=False):
+    """One tool's use in one quarter hour. Prompts are counted in the row that names no tool."""
+
+    quarter: int
+    tool: str
+    calls: int = 0
+    errors: int = 0
+    prompts: int = 0
 
 
 class Rollup(Struct, array_like=True, gc=False):
-    # In the column order of the ledger's tables of these names.
-    spend: list[Row]
-    activity: list[Row]
+    spend: list[SpendRow]
+    activity: list[ActivityRow]
     # The quarter hours that have any fact.
     quarters: list[int]
+    # Some call has no recorded cost, so the rows hold only for the prices that they were made with.
+    needs_price: bool
+
+
+SPEND_KEY = tuple(f for f in SpendRow.__struct_fields__ if f not in CallSums.__struct_fields__)
 
 
 def roll_up(facts: Iterable[Fact], card_for: CardLookup) -> Rollup:
     """This runs for every line, so it looks nothing up that the fact before it has."""
-    sums: dict[Row, list[Any]] = defaultdict(lambda: [0, 0, 0, 0, 0, 0, 0, 0.0])
-    uses: dict[int, dict[str, int]] = defaultdict(dict)
-    failures: dict[tuple[int, str], int] = defaultdict(int)
+    spend: dict[tuple[object, ...], SpendRow] = {}
+    activity: dict[int, dict[str, ActivityRow]] = defaultdict(dict)
+    failed_compactions: list[SpendRow] = []
     start = end = quarter = 0
-    last_key: Row = ()
+    last_key: tuple[object, ...] = ()
     for fact in facts:
         if not start <= fact.at < end:
             quarter = fact.at // QUARTER
-            start, end, used = quarter * QUARTER, (quarter + 1) * QUARTER, uses[quarter]
+            start, end, used = quarter * QUARTER, (quarter + 1) * QUARTER, activity[quarter]
         if type(fact) is Tool:
-            used[fact.name] = used.get(fact.name, 0) + 1
+            if (use := used.get(fact.name)) is None:
+                use = used[fact.name] = ActivityRow(quarter, fact.name)
+            use.calls += 1
             if fact.failed:
-                failures[quarter, fact.name] += 1
+                use.errors += 1
         elif type(fact) is Call:
             pricing, cost = ("reported", fact.cost) if fact.cost else price(fact, card_for)
+            # In the order of `SPEND_KEY`.
             key = (
                 quarter,
                 fact.provider,
@@ -54,25 +89,45 @@ def roll_up(facts: Iterable[Fact], card_for: CardLookup) -> Rollup:
                 fact.derived,
             )
             if key != last_key:
-                last_key, row = key, sums[key]
-            row[0] += 1
-            row[2] += fact.input
-            row[3] += fact.output
-            row[4] += fact.cache_read
-            row[5] += fact.cache_write
-            row[7] += cost
+                last_key, row = key, spend.get(key) or spend.setdefault(key, SpendRow(*key))
+            row.calls += 1
+            row.input += fact.input
+            row.output += fact.output
+            row.cache_read += fact.cache_read
+            row.cache_write += fact.cache_write
+            row.cost += cost
             if fact.incomplete:
-                row[1] += 1
+                row.incomplete_calls += 1
             if fact.reasoning:
-                row[6] += min(fact.reasoning, fact.output)
+                row.reasoning += min(fact.reasoning, fact.output)
         elif type(fact) is Prompt:
-            used[PROMPTS] = used.get(PROMPTS, 0) + 1
+            used.setdefault("", ActivityRow(quarter, "")).prompts += 1
+        elif type(fact) is CompactionNote and fact.may_be_billed:
+            failed_compactions.append(_failed_compaction(fact))
     return Rollup(
-        [(*key, *row) for key, row in sums.items()],
-        [
-            (quarter, tool, count, failures.get((quarter, tool), 0))
-            for quarter, counts in uses.items()
-            for tool, count in counts.items()
-        ],
-        list(uses),
+        [*map(_finished, spend.values()), *failed_compactions],
+        [use for used in activity.values() for use in used.values()],
+        list(activity),
+        any(row.pricing != "reported" for row in spend.values()),
     )
+
+
+def total_of(facts: Iterable[Fact], card_for: CardLookup) -> Totals:
+    return sum(map(Totals.of, roll_up(facts, card_for).spend), Totals())
+
+
+def _finished(row: SpendRow) -> SpendRow:
+    if row.kind == ASSISTANT:
+        row.turns = row.calls
+    elif row.kind == COMPACTION:
+        row.compactions = row.calls
+    if row.pricing == "unpriced":
+        row.unpriced_calls = row.calls
+    elif row.pricing == "estimated":
+        row.estimated = row.cost
+    return row
+
+
+def _failed_compaction(note: CompactionNote) -> SpendRow:
+    quarter = note.at // QUARTER
+    return SpendRow(quarter, note.provider, note.model, COMPACTION, failed_compactions=1)

@@ -3,8 +3,9 @@
 from typing import Literal
 
 from msgspec import Struct
+from xxhash import xxh3_128_intdigest
 
-from otel_pi.accounting.facts import Call, Tool
+from otel_pi.accounting.facts import Call, CompactionNote, Tool
 from otel_pi.accounting.spend import NOTHING, Spend
 
 Outcome = Literal["completed", "error", "aborted", "unfinished"]
@@ -12,6 +13,11 @@ Outcome = Literal["completed", "error", "aborted", "unfinished"]
 # A run and a turn take their ids from the fact that begins them, which has its own id too.
 _RUN_SALT = 0x2545_F491_4F6C_DD1D
 _TURN_SALT = 0x5851_F42D_4C95_7F2D
+
+
+def trace_id(key: int) -> int:
+    """Derived from content, like the others, so that a span that is sent again is recognised."""
+    return xxh3_128_intdigest(key.to_bytes(8))
 
 
 def run_id(trace: int) -> int:
@@ -81,8 +87,7 @@ class CallStep(Step):
 
 
 class FailedCompactionStep(Step):
-    reason: str
-    aborted: bool
+    note: CompactionNote
 
 
 class ToolStep(Step):

@@ -1,7 +1,7 @@
 """Infer a session's runs and turns, which Pi does not mark, from its facts.
 
 Which run a fact belongs to depends on the facts alone. The clock decides only when a quiet run is
-reported, so a session gets the same ids whether it is followed live or read years later.
+emitted, so a session gets the same ids whether it is followed live or read years later.
 """
 
 from collections.abc import Callable, Iterable
@@ -18,9 +18,9 @@ from otel_pi.accounting.facts import (
     CompactionNote,
     Fact,
     Prompt,
-    Report,
     Retry,
     ShellCommand,
+    Statement,
     Tool,
 )
 from otel_pi.accounting.prices import CardLookup, price
@@ -64,7 +64,7 @@ class Turn(Struct, array_like=True, gc=False):
     start: int
     tally: Tally
     tools: list[Tool] = []
-    reported: bool = False
+    emitted: bool = False
 
 
 class Run(Struct, array_like=True, gc=False):
@@ -74,20 +74,20 @@ class Run(Struct, array_like=True, gc=False):
     tally: Tally = field(default_factory=Tally)
     turn: Turn | None = None
     prompted: bool = False
-    reported: bool = False
+    emitted: bool = False
 
     def goes_on(self, start: int, written: int) -> bool:
         """Whether work that began at `start`, and whose entry came at `written`, is still its own.
 
-        A run is reported when its grace is over, so only what is written by then can join it.
+        A run is emitted when its grace is over, so only what is written by then can join it.
         """
         if self.phase == "answered":
             return written - self.end <= GRACE
         return start - self.end <= IDLE
 
     def extend(self, at: int) -> None:
-        """A run that was reported as idle does not reopen: the next reply starts another."""
-        if not (self.reported and at - self.end > IDLE):
+        """A run that was emitted as idle does not reopen: the next reply starts another."""
+        if not (self.emitted and at - self.end > IDLE):
             self.end = max(self.end, at)
 
 
@@ -98,7 +98,7 @@ class Anchor(Struct, array_like=True, frozen=True, gc=False):
     at: int
 
 
-class State(Struct, omit_defaults=True):
+class TimelineState(Struct, omit_defaults=True):
     run: Run | None = None
     last_at: int = 0
     written: int = 0
@@ -106,18 +106,18 @@ class State(Struct, omit_defaults=True):
     traces: list[int] = []
     watched: Memory = field(default_factory=Memory)
     # A compaction whose reason the Pi extension may be about to write.
-    held: CallStep | None = None
+    pending_compaction: CallStep | None = None
 
     @property
     def due(self) -> int | None:
-        """When `flush` will have something to report if nothing more is written."""
-        return self.written + GRACE if self.held else self.run_due
+        """When `flush` will have something to emit if nothing more is written."""
+        return self.written + GRACE if self.pending_compaction else self.run_due
 
     @property
     def run_due(self) -> int | None:
-        """When the open run should be reported if nothing more is written."""
+        """When the open run should be emitted if nothing more is written."""
         run = self.run
-        if run is None or run.reported:
+        if run is None or run.emitted:
             return None
         # A clock that ran ahead must not keep a run open for years.
         end = min(run.end, self.written or run.end)
@@ -129,7 +129,11 @@ class State(Struct, omit_defaults=True):
 
 class Timeline:
     def __init__(
-        self, state: State, card_for: CardLookup, window_of: WindowLookup, thresholds: Thresholds
+        self,
+        state: TimelineState,
+        card_for: CardLookup,
+        window_of: WindowLookup,
+        thresholds: Thresholds | None,
     ) -> None:
         self.state = state
         self._card_for = card_for
@@ -143,7 +147,7 @@ class Timeline:
         state, self._steps = self.state, []
         state.written = written or state.written
         for fact in facts:
-            if state.held:
+            if state.pending_compaction:
                 self._release(fact)
             if type(fact) is Tool:
                 self._tool(fact)
@@ -157,7 +161,7 @@ class Timeline:
                 self._prompt(fact)
             elif type(fact) is Retry and state.run:
                 state.run.phase = "retrying"
-            elif type(fact) is Report:
+            elif type(fact) is Statement:
                 self._anchor(fact)
                 continue
             elif type(fact) is ShellCommand:
@@ -167,12 +171,12 @@ class Timeline:
                 self._compaction_note(fact)
                 continue
             state.last_at = fact.at
-        if state.held and not state.held.call.observed:
+        if state.pending_compaction and not state.pending_compaction.call.observed:
             self._release()
         return self._steps
 
     def flush(self, now: int | None = None) -> list[Step]:
-        """Report the open run as it stands; with a time given, only if it is due by then."""
+        """Emit the open run as it stands; with a time given, only if it is due by then."""
         self._steps = []
         self._release()
         if now is None or (self.state.run_due or 0) <= now:
@@ -182,7 +186,7 @@ class Timeline:
     def _prompt(self, prompt: Prompt) -> None:
         run = self.state.run
         # Steering and follow-ups were typed before the entry that they follow.
-        queued = prompt.lead < DAY and prompt.at - prompt.lead < self.state.last_at
+        queued = prompt.began_ms_ago < DAY and prompt.at - prompt.began_ms_ago < self.state.last_at
         if (
             run
             and (queued or run.turn is None)
@@ -196,8 +200,8 @@ class Timeline:
         self._watch.prompt()
 
     def _reply(self, reply: Call) -> None:
-        duration = reply.lead if reply.duration is None else reply.duration
-        timed = reply.duration is not None or 0 < reply.lead < DAY
+        duration = reply.began_ms_ago if reply.duration is None else reply.duration
+        timed = reply.duration is not None or 0 < reply.began_ms_ago < DAY
         start = reply.at - duration if timed else reply.at
         run = self.state.run
         is_retry = run is not None and self._retries(run, start)
@@ -244,13 +248,13 @@ class Timeline:
             return
         turn.tools.append(tool)
         turn.tally.tool_calls += 1
-        if turn.reported or turn.tally.tool_calls == turn.reply.tool_calls:
+        if turn.emitted or turn.tally.tool_calls == turn.reply.tool_calls:
             self._end_turn(run)
 
     def _side_call(self, call: Call) -> None:
         run, state = self.state.run, self.state
-        anchor = state.anchors.get(call.via)
-        if run and not (call.derived or call.at - run.end <= AFTERMATH or call.via):
+        anchor = state.anchors.get(call.tool_result_key)
+        if run and not (call.derived or call.at - run.end <= AFTERMATH or call.tool_result_key):
             run = None
         if (
             call.derived
@@ -260,20 +264,23 @@ class Timeline:
         ):
             run = None
         start, end = call.at - (call.duration or 0), call.at
-        if not (call.via or call.source) and call.kind in (COMPACTION, BRANCH_SUMMARY):
+        if not (call.tool_result_key or call.source) and call.kind in (COMPACTION, BRANCH_SUMMARY):
             # Only its end is stored. Unless the session was idle, it began at the last entry.
             start = state.last_at if 0 <= call.at - state.last_at <= AFTERMATH else call.at
 
         if anchor:
-            trace, parent = anchor.trace, call.via
+            trace, parent = anchor.trace, call.tool_result_key
         elif run:
-            trace, parent = run.trace, (not call.derived and call.via) or run_id(run.trace.key)
+            trace, parent = (
+                run.trace,
+                (not call.derived and call.tool_result_key) or run_id(run.trace.key),
+            )
         else:
             trace, parent = Trace(call.key, start), 0
         step = CallStep(trace, call.key, parent, start, end, True, call)
         self._watch.side_call(step)
         if call.kind == COMPACTION:
-            step.reason, state.held = self._compaction_reason(call, run), step
+            step.reason, state.pending_compaction = self._compaction_reason(call, run), step
         else:
             self._steps.append(step)
         if run and run.trace.key == trace.key:
@@ -290,7 +297,7 @@ class Timeline:
         return "threshold" if is_full or (run and run.phase == "working") else "manual"
 
     def _release(self, following: Fact | None = None) -> None:
-        step, self.state.held = self.state.held, None
+        step, self.state.pending_compaction = self.state.pending_compaction, None
         if step is None:
             return
         if type(following) is CompactionNote and not following.failed:
@@ -305,9 +312,7 @@ class Timeline:
             trace, parent = run.trace, run_id(run.trace.key)
         else:
             trace, parent = Trace(note.key, note.at), 0
-        step = FailedCompactionStep(
-            trace, note.key, parent, note.at, note.at, True, note.reason, note.aborted
-        )
+        step = FailedCompactionStep(trace, note.key, parent, note.at, note.at, True, note)
         self._watch.failed_compaction(step)
         self._steps.append(step)
 
@@ -323,10 +328,10 @@ class Timeline:
             self._windows[model] = window
         return window
 
-    def _anchor(self, report: Report) -> None:
+    def _anchor(self, statement: Statement) -> None:
         anchors, run = self.state.anchors, self.state.run
-        if report.via and run and report.at == self.state.last_at:
-            anchors.setdefault(report.via, Anchor(run.trace, report.at))
+        if statement.tool_result_key and run and statement.at == self.state.last_at:
+            anchors.setdefault(statement.tool_result_key, Anchor(run.trace, statement.at))
             if len(anchors) > REMEMBERED_ANCHORS:
                 del anchors[next(iter(anchors))]
 
@@ -343,14 +348,14 @@ class Timeline:
 
     def _end_turn(self, run: Run) -> None:
         turn = run.turn
-        if turn is None or (turn.reported and not turn.tools):
+        if turn is None or (turn.emitted and not turn.tools):
             return
         reply, tools, turn.tools = turn.reply, turn.tools, []
         self._report_tools(
             run.trace, turn_id(reply.key), tools, reply.at, reply.duration is not None
         )
-        if not turn.reported:
-            turn.reported = True
+        if not turn.emitted:
+            turn.emitted = True
             end = max(reply.at, tools[-1].at) if tools else reply.at
             ids = turn_id(reply.key), run_id(run.trace.key)
             estimated = reply.duration is None and turn.start == reply.at
@@ -372,9 +377,9 @@ class Timeline:
         if run is None:
             return
         self._end_turn(run)
-        if run.reported:
+        if run.emitted:
             return
-        run.reported = True
+        run.emitted = True
         reply = run.turn.reply if run.turn else Call(0, 0, 0)
         outcome: Outcome = "completed" if run.phase == "answered" else "unfinished"
         if reply.failed and not run.prompted:
@@ -400,5 +405,5 @@ def replay(
     facts: Iterable[Fact], card_for: CardLookup, window_of: WindowLookup, thresholds: Thresholds
 ) -> list[Step]:
     """All the steps of a session."""
-    timeline = Timeline(State(), card_for, window_of, thresholds)
+    timeline = Timeline(TimelineState(), card_for, window_of, thresholds)
     return timeline.feed(facts) + timeline.flush()

@@ -36,13 +36,13 @@ def backfill(
     """
     from otel_pi import clock
     from otel_pi.cli.logs import progress
-    from otel_pi.cli.reading import caught_up
+    from otel_pi.cli.reading import caught_up, read_in_detail
     from otel_pi.errors import UserError
     from otel_pi.ledger.locks import sole
-    from otel_pi.reports.dates import period_between
+    from otel_pi.queries.dates import period_between
     from otel_pi.telemetry.backfill import send_spans, write_metrics
-    from otel_pi.telemetry.endpoints import endpoint_for
-    from otel_pi.telemetry.history import default_end
+    from otel_pi.telemetry.metrics.history import default_end
+    from otel_pi.telemetry.otlp.endpoints import endpoint_for
     from otel_pi.text import counted, printable
 
     endpoint = None if no_spans else endpoint_for("traces")
@@ -54,7 +54,8 @@ def backfill(
 
     found: dict[str, object] = {}
     lines = []
-    with caught_up() as ingest, sole("backfill", ingest.ledger.path):
+    with caught_up() as ingest, sole("backfill", ingest.ledger.folder):
+        read_in_detail(ingest)
         if folder:
             now = clock.now()
             end = min(period.until, now) if until else default_end(ingest.ledger, now)

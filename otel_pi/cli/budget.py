@@ -21,21 +21,22 @@ def budget(context: click.Context, session: str | None, as_json: bool) -> None:
     from otel_pi import clock
     from otel_pi.cli.reading import caught_up
     from otel_pi.guard import install
-    from otel_pi.guard.budget import budget_report
-    from otel_pi.reports.lookup import find_session
+    from otel_pi.queries.accounts import accounts_of
+    from otel_pi.queries.budgets import budget_report
+    from otel_pi.queries.lookup import find_session
 
     with caught_up() as ingest:
         chosen = None if session is None else find_session(ingest.ledger, session)
-        report = budget_report(ingest.ledger, ingest.settings, clock.now(), chosen)
+        report = budget_report(accounts_of(ingest), clock.now(), chosen)
     if as_json:
         print_json(report)
         return
-    from otel_pi.guard.budget_table import print_budget
-    from otel_pi.reports.tables import console
+    from otel_pi.views.budget import print_budget
+    from otel_pi.views.tables import console
 
     out = console()
     print_budget(out, report)
-    if report["enabled"] and not install.status().installed:
+    if report.enabled and not install.status().installed:
         out.print("Nothing enforces this until you run `otel-pi extension install`.", style="dim")
 
 
@@ -77,7 +78,7 @@ def reset(outer_session: str | None, scopes: tuple[str, ...], session: str | Non
     from otel_pi.cli.reading import caught_up
     from otel_pi.guard import changes
     from otel_pi.ledger import sessions
-    from otel_pi.reports.lookup import find_session
+    from otel_pi.queries.lookup import find_session
     from otel_pi.settings import config_path
 
     session, root_id = session or outer_session, None

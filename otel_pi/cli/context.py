@@ -23,16 +23,19 @@ def context(typed: str | None, limit: int, only_roots: tuple[str, ...], as_json:
     Example:
       otel-pi context --limit 0
     """
-    from otel_pi.cli.reading import caught_up
-    from otel_pi.reports.context import context_report
-    from otel_pi.reports.lookup import find_session
+    from otel_pi.cli.reading import caught_up, read_in_detail
+    from otel_pi.queries.accounts import accounts_of
+    from otel_pi.queries.context import context_report
+    from otel_pi.queries.lookup import find_session
 
     with caught_up(only_roots) as ingest:
-        found = context_report(ingest, find_session(ingest.ledger, typed))
+        chosen = find_session(ingest.ledger, typed)
+        read_in_detail(ingest, chosen.number)
+        found = context_report(accounts_of(ingest), chosen)
     if as_json:
         print_json(found)
     else:
-        from otel_pi.reports.context_table import print_context
-        from otel_pi.reports.tables import console
+        from otel_pi.views.context import print_context
+        from otel_pi.views.tables import console
 
         print_context(console(), found, limit)

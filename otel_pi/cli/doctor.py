@@ -45,7 +45,7 @@ def doctor(verify: bool, as_json: bool) -> None:
         )
     else:
         from otel_pi.doctor.render import print_findings
-        from otel_pi.reports.tables import console
+        from otel_pi.views.tables import console
 
         print_findings(console(), findings, settings)
     raise SystemExit(0 if healthy else 1)

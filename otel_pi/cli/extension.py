@@ -20,16 +20,17 @@ def install(yes: bool) -> None:
     import sys
 
     from otel_pi import clock
+    from otel_pi.accounting import budget as policy
     from otel_pi.cli.reading import caught_up
     from otel_pi.guard import install as extension_file
-    from otel_pi.guard import policy
-    from otel_pi.guard.budget import Windows, budget_of
+    from otel_pi.queries.accounts import accounts_of
+    from otel_pi.queries.budgets import Scopes, budget_of
     from otel_pi.text import dollars, printable
 
     # Reading the history now also spares Pi's first request the wait.
     with caught_up() as ingest:
         budget = budget_of(ingest.settings)
-        spent = Windows(ingest.ledger, ingest.settings, clock.now()).all_spent()
+        spent = Scopes(accounts_of(ingest), clock.now()).all_spent()
     action, breach = policy.action_on(budget, policy.breaches(budget, spent))
     if breach:
         does = {"block": "block every request", "downgrade": "use a cheaper model"}

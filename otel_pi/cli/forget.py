@@ -29,12 +29,11 @@ def forget(
     """
     from otel_pi import clock
     from otel_pi.cli.reading import caught_up
+    from otel_pi.erasure import erase
     from otel_pi.errors import UserError
-    from otel_pi.ledger.backup import back_up
-    from otel_pi.ledger.forget import forget_before, forget_sessions
-    from otel_pi.reports import forgetting
-    from otel_pi.reports.dates import span_of
-    from otel_pi.reports.usage import figures
+    from otel_pi.queries import forgetting
+    from otel_pi.queries.accounts import accounts_of
+    from otel_pi.queries.dates import span_of
     from otel_pi.text import compact, counted, dollars, printable
 
     if sum(map(bool, (session, named_session, project, before))) != 1:
@@ -43,27 +42,22 @@ def forget(
     if cutoff > clock.now():
         raise UserError(f"--before {before} is in the future, and would hide spend yet to come")
     with caught_up() as ingest:
-        ledger = ingest.ledger
-        with ledger.reading():
+        accounts = accounts_of(ingest)
+        with ingest.ledger.reading():
             if before:
-                chosen = forgetting.select_before(ledger, cutoff, before)
+                removal = forgetting.Removal(f"everything before {before}", before=cutoff)
             elif project:
-                chosen = forgetting.select_project(ledger, printable(project))
+                removal = forgetting.of_project(accounts, printable(project))
             else:
-                chosen = forgetting.select_session(ledger, session or named_session or "")
-        spend = chosen.totals.spend
-        summary = f"{dollars(spend.cost)} and {compact(spend.tokens)} tokens"
-        summary = f"{chosen.what}: {summary} in {counted(chosen.sessions, 'session')}"
+                removal = forgetting.of_session(accounts, session or named_session or "")
+            removed = forgetting.removed_by(accounts, removal)
+        summary = f"{dollars(removed.cost_usd)} and {compact(removed.tokens.spend.tokens)} tokens"
+        summary = f"{removal.what}: {summary} in {counted(removed.sessions, 'session')}"
         click.echo(printable(f"To be forgotten: {summary}."), err=as_json)
         if not yes:
             click.confirm("This cannot be undone. Go on?", abort=True, err=True)
-        if before:
-            forget_before(ledger, cutoff)
-        else:
-            forget_sessions(ledger, chosen.numbers)
-        # Or a restore would bring it all back.
-        back_up(ledger)
+        erase(ingest.ledger, removal)
     if as_json:
-        print_json({"forgotten": figures(chosen.totals) | {"sessions": chosen.sessions}})
+        print_json({"forgotten": removed})
     else:
         click.echo("Forgotten.")

@@ -13,12 +13,13 @@ def metrics(only_roots: tuple[str, ...], as_json: bool) -> None:
     Example:
       otel-pi metrics | grep pi_spend_usd
     """
-    from otel_pi.cli.reading import caught_up
+    from otel_pi.cli.reading import caught_up, read_in_detail
     from otel_pi.guard.gauges import budget_gauges
-    from otel_pi.telemetry.exposition import Exposition
-    from otel_pi.telemetry.once import snapshot_once
+    from otel_pi.telemetry.metrics.exposition import Exposition
+    from otel_pi.telemetry.metrics.once import snapshot_once
 
     with caught_up(only_roots) as ingest:
+        read_in_detail(ingest)
         text = Exposition().render(snapshot_once(ingest, budget_gauges))
     if not as_json:
         click.echo(text, nl=False)

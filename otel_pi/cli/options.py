@@ -2,8 +2,6 @@
 
 import click
 
-from otel_pi import SCHEMA_VERSION
-
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 root_option = click.option(
     "--root",
@@ -14,8 +12,7 @@ root_option = click.option(
 )
 
 
-def print_json(document: dict[str, object]) -> None:
-    import json
+def print_json(answer: object) -> None:
+    from otel_pi.views.json import as_json
 
-    # Escaped to ASCII, so that no text from a session can act on a terminal.
-    click.echo(json.dumps({"schema_version": SCHEMA_VERSION} | document, indent=2))
+    click.echo(as_json(answer))

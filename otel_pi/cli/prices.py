@@ -18,7 +18,8 @@ def prices(model: str | None, refresh: bool, only_roots: tuple[str, ...], as_jso
     """
     from otel_pi import clock
     from otel_pi.cli.reading import caught_up
-    from otel_pi.reports.prices import prices_report
+    from otel_pi.queries.accounts import accounts_of
+    from otel_pi.queries.prices import prices_report
 
     if refresh:
         from otel_pi.pricing.download import refresh_list
@@ -28,11 +29,11 @@ def prices(model: str | None, refresh: bool, only_roots: tuple[str, ...], as_jso
         models = refresh_list(load_settings().price_list.url)
         click.echo(f"Downloaded prices for {counted(models, 'model')}.", err=True)
     with caught_up(only_roots) as ingest:
-        report = prices_report(ingest, model or None, clock.now())
+        report = prices_report(accounts_of(ingest), model or None, clock.now())
     if as_json:
         print_json(report)
         return
-    from otel_pi.reports.prices_table import print_layers, print_models
-    from otel_pi.reports.tables import console
+    from otel_pi.views.prices import print_layers, print_models
+    from otel_pi.views.tables import console
 
     (print_layers if model else print_models)(console(), report)

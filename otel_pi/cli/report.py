@@ -42,20 +42,20 @@ def report(
       otel-pi report --by session --tree
     """
     from otel_pi.cli.reading import caught_up
-    from otel_pi.reports.dates import period_between
-    from otel_pi.reports.usage import usage_report
+    from otel_pi.queries.accounts import accounts_of
+    from otel_pi.queries.dates import period_between
+    from otel_pi.queries.selection import Selection
+    from otel_pi.queries.usage import usage_report
 
     if tree and by not in (None, "session"):
         raise click.UsageError("--tree goes with --by session")
     by, period = by or ("session" if tree else "day"), period_between(since, until)
     with caught_up(only_roots) as ingest:
-        found = usage_report(ingest.ledger, by, period, ingest.settings.subscriptions, tree)
-    found["totals"]["unreadable_paths"] = len(ingest.unreadable)
-    found["totals"]["lower_bound"] |= bool(ingest.unreadable)
+        found = usage_report(accounts_of(ingest), by, Selection(period), tree)
     if as_json:
         print_json(found)
     else:
-        from otel_pi.reports.tables import console
-        from otel_pi.reports.usage_table import print_report
+        from otel_pi.views.tables import console
+        from otel_pi.views.usage import print_report
 
         print_report(console(), found, limit)

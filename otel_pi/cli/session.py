@@ -20,22 +20,25 @@ def session(typed: str | None, run: int | None, only_roots: tuple[str, ...], as_
       otel-pi session
       otel-pi session 9f6ef12b --run 3
     """
-    from otel_pi.cli.reading import caught_up
+    from otel_pi.cli.reading import caught_up, read_in_detail
     from otel_pi.errors import UserError
-    from otel_pi.reports.lookup import find_session
-    from otel_pi.reports.session import session_report
+    from otel_pi.queries.accounts import accounts_of
+    from otel_pi.queries.lookup import find_session
+    from otel_pi.queries.session import session_report
     from otel_pi.text import counted
 
     if run and as_json:
         raise click.UsageError("--json gives every run, so it does not go with --run")
     with caught_up(only_roots) as ingest:
-        found = session_report(ingest, find_session(ingest.ledger, typed))
-    if run and run > len(found["runs"]):
-        raise UserError(f"--run {run}: the session has {counted(len(found['runs']), 'run')}")
+        chosen = find_session(ingest.ledger, typed)
+        read_in_detail(ingest, chosen.number)
+        found = session_report(accounts_of(ingest), chosen)
+    if run and run > len(found.runs):
+        raise UserError(f"--run {run}: the session has {counted(len(found.runs), 'run')}")
     if as_json:
         print_json(found)
     else:
-        from otel_pi.reports.session_table import print_session
-        from otel_pi.reports.tables import console
+        from otel_pi.views.session import print_session
+        from otel_pi.views.tables import console
 
         print_session(console(), found, run - 1 if run else None)

@@ -10,15 +10,17 @@ import msgspec
 from otel_pi.doctor.finding import Finding, Status
 from otel_pi.errors import UserError
 from otel_pi.guard import install
-from otel_pi.guard.budget import budget_of
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.discover import SPOOL_REASON
-from otel_pi.ledger import backup, files
+from otel_pi.ledger import backup, skips
 from otel_pi.ledger.locks import sole
-from otel_pi.ledger.totals import count_sessions, totals_by
+from otel_pi.queries.accounts import accounts_of
+from otel_pi.queries.budgets import budget_of
+from otel_pi.queries.selection import EVERYTHING
+from otel_pi.queries.totals import selected_sessions, totals_by
 from otel_pi.settings import Settings, config_path
 from otel_pi.settings.load import environment_overrides, fields, read_config
-from otel_pi.telemetry.endpoints import Signal, endpoint_for
+from otel_pi.telemetry.otlp.endpoints import Signal, endpoint_for
 from otel_pi.text import UNKNOWN, counted
 
 PROBE_SECONDS = 3.0
@@ -28,7 +30,7 @@ def ledger(ingest: Ingest) -> Iterator[Finding]:
     ingest.ledger.check()
     age = backup.age_seconds(ingest.ledger)
     kept = "no backup yet" if age is None else f"backed up {age / 3600:.1f} h ago"
-    held = counted(count_sessions(ingest.ledger), "session")
+    held = counted(len(selected_sessions(accounts_of(ingest), EVERYTHING)), "session")
     yield Finding("ledger", "ok", f"{ingest.ledger.path}: {held}, {kept}")
 
 
@@ -47,7 +49,7 @@ def roots(ingest: Ingest) -> Iterator[Finding]:
 
 
 def unreadable(ingest: Ingest) -> Iterator[Finding]:
-    for path, cause in ingest.unreadable.items():
+    for path, cause in ingest.faults.unreadable.items():
         yield Finding(
             "files",
             "fault",
@@ -55,7 +57,7 @@ def unreadable(ingest: Ingest) -> Iterator[Finding]:
             "Its spend is missing until it can be read.",
         )
     with ingest.ledger.reading():
-        damaged = files.damaged(ingest.ledger, most=10)
+        damaged = skips.worst_files(ingest.ledger, most=10)
     for path, reason, count, offset in damaged:
         yield Finding(
             "files",
@@ -65,7 +67,7 @@ def unreadable(ingest: Ingest) -> Iterator[Finding]:
 
 
 def prices(ingest: Ingest) -> Iterator[Finding]:
-    by_model = totals_by(ingest.ledger, ("provider", "model"))
+    by_model = totals_by(accounts_of(ingest), ("provider", "model"))
     unpriced = {model: t.unpriced_calls for model, t in by_model.items() if t.unpriced_calls}
     for (provider, model), calls in unpriced.items():
         name = "/".join(filter(None, (provider, model))) or UNKNOWN
@@ -81,7 +83,7 @@ def port(ingest: Ingest) -> Iterator[Finding]:
     host, number = ingest.settings.host, ingest.settings.port
     address = f"{host}:{number}"
     try:
-        with sole("serve", ingest.ledger.path):
+        with sole("serve", ingest.ledger.folder):
             family, *_, place = socket.getaddrinfo(host, number, type=socket.SOCK_STREAM)[0]
             socket.create_server(place, family=family).close()
     except UserError:
@@ -115,7 +117,7 @@ def otlp(_: Ingest) -> Iterator[Finding]:
     if not endpoints:
         yield Finding("otlp", "ok", "no endpoint is set, so nothing is pushed")
     for endpoint in endpoints:
-        from otel_pi.telemetry.exporters import probe
+        from otel_pi.telemetry.otlp.exporters import probe
 
         reply = probe(endpoint._replace(timeout_seconds=PROBE_SECONDS))
         about = f"{endpoint.signal} to {endpoint.shown} by {endpoint.protocol}"

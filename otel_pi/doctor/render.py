@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.text import Text
 
 from otel_pi.doctor.finding import Finding
-from otel_pi.reports.tables import cell, table
 from otel_pi.text import counted, printable
+from otel_pi.views.tables import cell, table
 
 _SIGNS = {"ok": ("✓", "green"), "note": ("!", "yellow"), "fault": ("✗", "bold red")}
 

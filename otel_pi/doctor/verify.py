@@ -11,12 +11,15 @@ from otel_pi.accounting.facts import Call
 from otel_pi.accounting.prices import price
 from otel_pi.accounting.spend import NOTHING, Spend, total
 from otel_pi.doctor.finding import Finding, Status
-from otel_pi.ingest.catch_up import Ingest, Progress
+from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.discover import has_excluded_file
 from otel_pi.ledger import files, forget, rates, segments, sessions
 from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.opening import open_ledger
 from otel_pi.ledger.sessions import Session
-from otel_pi.ledger.totals import Totals, totals_by
+from otel_pi.progress import Progress
+from otel_pi.queries import totals
+from otel_pi.queries.accounts import accounts_of
 from otel_pi.text import compact, counted, dollars, short_id
 
 TOPIC = "verify"
@@ -32,7 +35,7 @@ class _Paid(NamedTuple):
 
 def verify(ingest: Ingest, progress: Progress) -> Iterator[Finding]:
     began, ledger = clock.now(), ingest.ledger
-    with TemporaryDirectory(prefix="otel-pi-") as folder, Ledger.in_folder(folder) as fresh:
+    with TemporaryDirectory(prefix="otel-pi-") as folder, open_ledger(folder) as fresh:
         with ledger.reading(), fresh.writing():
             for path, agent in files.adopted(ledger):
                 files.adopt(fresh, path, agent)
@@ -45,7 +48,7 @@ def verify(ingest: Ingest, progress: Progress) -> Iterator[Finding]:
 
 def _compare(ingest: Ingest, fresh: Ledger, began: int) -> Iterator[Finding]:
     ledger = ingest.ledger
-    kept, read = (totals_by(one, ()).get((), Totals()).spend for one in (ledger, fresh))
+    kept, read = (totals.total(accounts_of(ingest, one)).spend for one in (ledger, fresh))
     only_kept, only_read, summed = _unmatched_calls(ledger, fresh)
     yield Finding(TOPIC, "ok", f"the ledger holds {_amount(kept)}, and the files {_amount(read)}")
     if summed.tokens != kept.tokens or abs(summed.cost - kept.cost) > 1e-4:

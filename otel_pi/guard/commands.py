@@ -1,64 +1,55 @@
-"""The commands inside Pi, and the summary after a run, rendered as the command line's are."""
+"""The commands inside Pi. Each asks what the command line asks, and prints it the same way."""
 
 import io
-import json
-import socket
 from collections.abc import Callable
-from datetime import datetime
 
-from rich.console import Console
-
-from otel_pi import SCHEMA_VERSION, clock
-from otel_pi.accounting.facts import Prompt
 from otel_pi.errors import UserError
 from otel_pi.guard import changes
-from otel_pi.guard.budget import report_on
-from otel_pi.guard.budget_table import print_budget
 from otel_pi.guard.judge import Case
 from otel_pi.guard.preview import preview_report
-from otel_pi.ledger import segments, sessions
-from otel_pi.ledger.sessions import Session
-from otel_pi.ledger.totals import Period, Totals, totals_by
-from otel_pi.reports.context import context_report
-from otel_pi.reports.context_table import print_context
-from otel_pi.reports.prices import prices_report
-from otel_pi.reports.prices_table import print_layers, print_models
-from otel_pi.reports.session import session_report
-from otel_pi.reports.session_table import print_run_summary, print_session
-from otel_pi.reports.tables import cell, console, table
-from otel_pi.reports.usage import Json, figures, usage_report
-from otel_pi.reports.usage_table import cost, print_report
-from otel_pi.text import compact, counted, dollars, printable
+from otel_pi.guard.protocol import MeterChange
+from otel_pi.guard.serve_address import metrics_endpoint
+from otel_pi.queries.answers import figures
+from otel_pi.queries.budgets import report_on
+from otel_pi.queries.context import ContextReport, context_report
+from otel_pi.queries.prices import prices_report
+from otel_pi.queries.selection import Selection
+from otel_pi.queries.session import session_report
+from otel_pi.queries.usage import usage_report
+from otel_pi.text import printable
+from otel_pi.views.budget import print_budget
+from otel_pi.views.context import print_context
+from otel_pi.views.inside_pi import print_numbers, print_summary
+from otel_pi.views.json import as_json
+from otel_pi.views.prices import print_layers, print_models
+from otel_pi.views.session import print_session
+from otel_pi.views.tables import console
+from otel_pi.views.usage import print_report
 
-# Pi cuts a widget off after this many lines.
-WIDGET_LINES = 10
 DEFAULT_WIDTH = 100
 MARGIN = 2
 NOTHING_YET = "This session has sent no request yet."
 
 
-def run_command(case: Case, config: str) -> Json:
-    """`text` to show and any new `meter` state, or an `error`."""
-    width = max((case.asked.width or DEFAULT_WIDTH) - MARGIN, 40)
-    page = Page(case, config, console(text := io.StringIO(), width))
-    try:
-        if case.asked.op == "summary":
-            page.summary()
+class Screen:
+    """What one command or summary shows."""
+
+    def __init__(self, case: Case, config: str) -> None:
+        self.meter = MeterChange()
+        self._case, self._config = case, config
+        self._accounts, self._asked = case.accounts, case.asked
+        self._text = io.StringIO()
+        self._out = console(self._text, max((case.asked.width or DEFAULT_WIDTH) - MARGIN, 40))
+
+    def text(self) -> str:
+        """Raises UserError for a mistake in the command."""
+        if self._asked.op == "summary":
+            self._summary()
         else:
-            page.command(case.asked.name, case.asked.words.split())
-    except UserError as error:
-        return {"error": printable(str(error))}
-    lines = [line.rstrip() for line in text.getvalue().rstrip().split("\n")]
-    return {"text": "\n".join(lines), "meter": page.meter}
+            self._command(self._asked.name, self._asked.words.split())
+        return "\n".join(line.rstrip() for line in self._text.getvalue().rstrip().split("\n"))
 
-
-class Page:
-    def __init__(self, case: Case, config: str, out: Console) -> None:
-        self.case, self.config, self.out = case, config, out
-        self.ingest, self.asked = case.ingest, case.asked
-        self.meter: Json = {}
-
-    def command(self, name: str, words: list[str]) -> None:
+    def _command(self, name: str, words: list[str]) -> None:
         plain: dict[str, Callable[[], None]] = {
             "cost": self._cost,
             "context-budget": self._context,
@@ -74,168 +65,86 @@ class Page:
             plain[name]()
 
     def _say(self, *lines: str) -> None:
-        self.out.print("\n".join(map(printable, lines)), soft_wrap=True)
+        self._out.print("\n".join(map(printable, lines)), soft_wrap=True)
 
     def _budget(self, words: list[str]) -> None:
-        case, model = self.case, self.asked.model
+        case, model = self._case, self._asked.model
         match words:
             case []:
-                print_budget(self.out, report_on(case.windows, case.settings))
-                if not self.asked.enforce:
+                print_budget(self._out, report_on(case.scopes))
+                if not self._asked.enforce:
                     self._say("This Pi was started with --no-budget, and enforces none of it.")
             case ["set", *assignments]:
-                self._say(*changes.set_values(self.config, assignments))
+                self._say(*changes.set_values(self._config, assignments))
             case ["on" | "off" as word]:
-                self._say(*changes.switch(self.config, word == "on"))
+                self._say(*changes.switch(self._config, word == "on"))
             case ["reset", *scopes]:
-                root = case.windows.root or self.asked.session
-                self._say(*changes.reset(self.config, scopes, root.id))
+                root = case.scopes.root or self._asked.session
+                self._say(*changes.reset(self._config, scopes, root.id))
             case ["models"]:
                 self._say("This month, on this machine:")
-                month = case.windows.periods["monthly"]
-                print_models(self.out, prices_report(self.ingest, None, case.now, month))
+                month = Selection(case.scopes.periods["monthly"])
+                print_models(self._out, prices_report(self._accounts, None, case.now, month))
             case ["explain", name]:
-                print_layers(self.out, prices_report(self.ingest, name, case.now))
+                print_layers(self._out, prices_report(self._accounts, name, case.now))
             case ["explain"] if model:
                 pair = model.provider, model.id
-                print_layers(self.out, prices_report(self.ingest, pair, case.now))
+                print_layers(self._out, prices_report(self._accounts, pair, case.now))
             case _:
                 raise UserError("try /budget with set KEY=VALUE, on, off, reset, models or explain")
 
     def _cost(self) -> None:
-        ledger, root = self.ingest.ledger, self.case.windows.root
-        subscriptions = self.case.settings.subscriptions
-        with ledger.reading():
-            if not (root and totals_by(ledger, (), root=root.number)):
-                return self._say(NOTHING_YET)
-            tree = sessions.in_tree(ledger, root.number)
-            since = min((session.started for session in tree), default=0)
-            report = usage_report(ledger, "session", Period(since), subscriptions, tree=True)
-            facts = (fact for s in tree for fact in segments.owned_facts(ledger, s.number))
-            prompts = sum(type(fact) is Prompt for fact in facts)
-        own = root.id, clock.iso(root.started)
-        rows = [row for row in report["rows"] if (row["id"], row["started"]) == own]
-        counts = {"sessions": len(tree), "prompts": prompts, "skipped_lines": 0}
-        totals = {"unreadable_paths": 0} | counts | (rows[0] if rows else {})
-        return print_report(self.out, report | {"rows": rows, "totals": totals}, 0)
+        root, totals = self._case.scopes.root, self._case.session_totals()
+        if root and (totals.calls or totals.lower_bound):
+            tree = Selection(root=root.number)
+            print_report(self._out, usage_report(self._accounts, "session", tree, tree=True), 0)
+        else:
+            self._say(NOTHING_YET)
 
-    def _context_report(self) -> Json:
-        session, preview = self.case.session, self.asked.preview
-        report = context_report(self.ingest, session) if session else {}
-        if report.get("static_tokens") is None and preview:
-            report = preview_report(self.asked.session, preview)
-            report["context_tokens"] = round(self.asked.context_tokens or 0) or None
+    def _context_report(self) -> ContextReport | None:
+        session, preview = self._case.session, self._asked.preview
+        report = context_report(self._accounts, session) if session else None
+        if preview and (report is None or report.static_tokens is None):
+            report = preview_report(self._accounts, self._asked.session, preview)
+            report.context_tokens = round(self._asked.context_tokens or 0) or None
         return report
 
     def _context(self) -> None:
         if report := self._context_report():
-            print_context(self.out, report)
+            print_context(self._out, report)
 
     def _metrics(self) -> None:
-        asked, root, settings = self.asked, self.case.windows.root, self.case.settings
-        found = totals_by(self.ingest.ledger, (), root=root.number) if root else {}
-        totals = found.get((), Totals())
-        context = self._context_report()
-        numbers = {
-            "session": asked.session.id,
-            "model": asked.model and asked.model.name,
-            **{f"{kind.replace('_', ' ')} tokens": n for kind, n in totals.spend.by_type().items()},
-            "cost": cost(figures(totals)),
-            "delegated cost": dollars(totals.delegated),
-            "turns": totals.turns,
-            "compactions": totals.compactions,
-            "context tokens": context.get("context_tokens"),
-            "static tokens": context.get("static_tokens"),
-            "context window": context.get("window_tokens"),
-            "endpoint": _endpoint(settings.reachable_host, settings.port),
-        }
-        made = table("Metric", "Value")
-        for name, value in numbers.items():
-            if value is not None:
-                made.add_row(name, cell(f"{value:,}" if isinstance(value, int) else value))
-        self.out.print(made)
+        asked, totals = self._asked, figures(self._case.session_totals())
+        names = {"session": asked.session.id, "model": asked.model.name if asked.model else None}
+        endpoint = metrics_endpoint(self._case.settings)
+        print_numbers(self._out, names, totals, self._context_report(), endpoint)
 
     def _request_meter(self, words: list[str]) -> None:
-        session = self.case.session
+        session, since = self._case.session, self._asked.since
         match words:
             case ["alerts", "on" | "off" as word]:
-                self.meter["alerts"] = word == "on"
+                self.meter.alerts = word == "on"
                 self._say(f"Anomaly notes in the summary are {word}, for this session.")
             case ["reset"]:
-                self.meter["since"] = self.case.now
+                self.meter.since = self._case.now
                 self._say("The meter starts again from now. The session is unchanged.")
             case ["json"]:
-                report = self._observed(session) if session else {"runs": [], "anomalies": []}
-                self._say(json.dumps({"schema_version": SCHEMA_VERSION} | report))
-            case [] if session and (report := self._observed(session))["runs"]:
-                print_session(self.out, report)
+                found = session and session_report(self._accounts, session, since)
+                self._say(as_json(found or {"runs": [], "anomalies": []}, indent=0))
+            case [] if session and (report := session_report(self._accounts, session, since)).runs:
+                print_session(self._out, report)
             case []:
-                self._say("No run since the reset." if self.asked.since else NOTHING_YET)
+                self._say("No run since the reset." if since else NOTHING_YET)
             case _:
                 raise UserError("try /request-meter with json, alerts on, alerts off or reset")
 
-    def _observed(self, session: Session) -> Json:
-        """The session report, from the meter's last reset on."""
-        report, since = session_report(self.ingest, session), self.asked.since
-        if not since:
-            return report
-        runs = [r for r in report["runs"] if clock.millis(datetime.fromisoformat(r["end"])) > since]
-        kept = {run["index"] for run in runs}
-        return report | {
-            "since": clock.iso(since),
-            "runs": runs,
-            "totals": _added(runs, report["totals"]),
-            "between_runs": None,
-            "anomalies": [anomaly for anomaly in report["anomalies"] if anomaly["run"] in kept],
-        }
-
-    def summary(self) -> None:
-        session = self.case.session
-        if not (session and self.case.settings.guard.summary):
+    def _summary(self) -> None:
+        session = self._case.session
+        if not (session and self._case.settings.guard.summary):
             return
-        report = self._observed(session)
+        report = session_report(self._accounts, session, self._asked.since)
         # A run that was blocked at once has already said all there is to say.
-        if not (report["runs"] and report["runs"][-1]["calls"]):
-            return
-        run = report["runs"][-1]
-        found = [a for a in report["anomalies"] if a["run"] == run["index"] and self.asked.alerts]
-        with self.out.capture() as block:
-            print_run_summary(self.out, run, found)
-        lines = block.get().splitlines()
-        self._say(*(lines if len(lines) <= WIDGET_LINES else _brief(lines[0], run, found)))
-
-
-def _brief(heading: str, run: Json, anomalies: list[Json]) -> list[str]:
-    """The summary of a run too eventful for a widget."""
-    tokens = f"{compact(run['prompt_tokens'])} in, {compact(run['tokens']['output'])} out"
-    parts = [tokens, counted(run["requests"], "request"), counted(run["tool_calls"], "tool call")]
-    parts += [f"{name} {cost(part)}" for name, part in run["parts"].items() if name != "replies"]
-    notes = [f"  ▲ {anomaly['rule']}: {anomaly['finding']}" for anomaly in anomalies]
-    lines = [heading, f"  {' · '.join(parts)}", *notes]
-    return [*lines[: WIDGET_LINES - 1], "  /request-meter has the rest."]
-
-
-def _added(parts: list[Json], like: Json) -> Json:
-    """The sum of several runs' usage, with the keys of `like`."""
-    total: Json = {}
-    for key, value in like.items():
-        present = [part[key] for part in parts if part.get(key) is not None]
-        if isinstance(value, dict):
-            if present or key in ("tokens", "coverage", "parts"):
-                total[key] = _added(present, value)
-        elif isinstance(value, bool):
-            total[key] = any(present)
-        else:
-            total[key] = None if value is None else round(sum(present), 9)
-    if prompt := total.get("prompt_tokens"):
-        total["prompt_shares"] = {k: total["tokens"][k] / prompt for k in like["prompt_shares"]}
-    return total
-
-
-def _endpoint(host: str, port: int) -> str:
-    url = f"http://{f'[{host}]' if ':' in host else host}:{port}/metrics"
-    try:
-        socket.create_connection((host, port), timeout=0.5).close()
-    except OSError:
-        return f"nothing at {url}; run `otel-pi`"
-    return url
+        if report.runs and report.runs[-1].calls:
+            print_summary(
+                self._out, report.runs[-1], report.anomalies if self._asked.alerts else []
+            )

@@ -6,7 +6,7 @@ from statistics import fmean
 from otel_pi.accounting.facts import Call
 from otel_pi.accounting.prices import RateCard
 from otel_pi.accounting.timeline import RESERVE_TOKENS
-from otel_pi.guard.protocol import Model, Question
+from otel_pi.guard.protocol import PiModel, Question
 from otel_pi.settings.budget import Downgrading
 
 
@@ -30,20 +30,20 @@ def next_request(asked: Question, first_output: int, now: int) -> Call:
 
 
 def cheaper_model(
-    current: Model,
-    available: Sequence[Model],
+    current: PiModel,
+    available: Sequence[PiModel],
     request: Call,
     wanted: Downgrading,
-    card_of: Callable[[Model], RateCard | None],
+    card_of: Callable[[PiModel], RateCard | None],
     subscriptions: Sequence[str],
-) -> Model | None:
+) -> PiModel | None:
     """The target of a downgrade. Another provider's only if the user named that provider."""
 
-    def cost(model: Model) -> float | None:
+    def cost(model: PiModel) -> float | None:
         card = card_of(model)
         return card.estimate(request) if card else None
 
-    def bill(model: Model) -> float | None:
+    def bill(model: PiModel) -> float | None:
         return 0.0 if model.provider in subscriptions else cost(model)
 
     # With less room than its reserve, Pi would compact at once.

@@ -2,24 +2,22 @@
 
 from collections.abc import Iterator
 
-from otel_pi.guard import install, policy
-from otel_pi.guard.budget import Windows, budget_of
-from otel_pi.ledger.database import Ledger
+from otel_pi.accounting import budget as policy
+from otel_pi.guard import install
 from otel_pi.ledger.sessions import Session
-from otel_pi.settings import Settings
-from otel_pi.telemetry.catalogue.money import BUDGET_LIMIT, BUDGET_SPEND
-from otel_pi.telemetry.metric import Sample
+from otel_pi.queries.accounts import Accounts
+from otel_pi.queries.budgets import Scopes, budget_of
+from otel_pi.telemetry.metrics.catalogue.money import BUDGET_LIMIT, BUDGET_SPEND
+from otel_pi.telemetry.metrics.metric import Sample
 
 
-def budget_gauges(
-    ledger: Ledger, settings: Settings, active: list[Session], now: int
-) -> Iterator[Sample]:
-    spent = Windows(ledger, settings, now).all_spent()
+def budget_gauges(accounts: Accounts, active: list[Session], now: int) -> Iterator[Sample]:
+    spent = Scopes(accounts, now).all_spent()
     for root in (session for session in active if session.parent is None):
-        cost = Windows(ledger, settings, now, root).spent("session")
+        cost = Scopes(accounts, now, root).spent("session")
         spent["session"] = max(spent["session"], cost)
     yield from ((BUDGET_SPEND, (scope,), usd) for scope, usd in spent.items())
     # Alerts compare with these, and nobody is to be alerted by limits that they never chose.
-    if settings.budget or install.status().installed:
-        for scope, level, usd in policy.limits_of(budget_of(settings)):
+    if accounts.settings.budget or install.status().installed:
+        for scope, level, usd in policy.limits_of(budget_of(accounts.settings)):
             yield BUDGET_LIMIT, (scope, level), usd

@@ -15,7 +15,7 @@ SIGNATURE = "// otel-pi guard."
 _COMMAND = re.compile(r"^const COMMAND = (\[.*\]);$", re.MULTILINE)
 
 
-class Status(NamedTuple):
+class InstallStatus(NamedTuple):
     path: str
     installed: bool
     # Whether it is the file that `install` would write now.
@@ -36,23 +36,27 @@ def source() -> str:
     return _COMMAND.sub(lambda _: f"const COMMAND = {command};", template)
 
 
-def status() -> Status:
+def status() -> InstallStatus:
     path = extension_path()
     try:
         with open(path, encoding="utf-8", errors="replace") as file:
             text = file.read()
     except FileNotFoundError:
-        return Status(path, False)
+        return InstallStatus(path, False)
     except OSError as error:
-        return Status(path, False, problem=f"cannot read {path}: {error.strerror}")
+        return InstallStatus(path, False, problem=f"cannot read {path}: {error.strerror}")
     if not text.startswith(SIGNATURE):
-        return Status(path, False, problem=f"{path} was not written by otel-pi; move it away")
+        return InstallStatus(
+            path, False, problem=f"{path} was not written by otel-pi; move it away"
+        )
     if text == source():
-        return Status(path, True, True)
+        return InstallStatus(path, True, True)
     program = re.search(r'^const COMMAND = \["(.*?)",', text, re.MULTILINE)
     is_gone = program and os.path.isabs(program[1]) and not os.path.exists(program[1])
     cause = "starts a program that is gone" if is_gone else "is from another otel-pi"
-    return Status(path, True, False, f"the extension {cause}; run `otel-pi extension install`")
+    return InstallStatus(
+        path, True, False, f"the extension {cause}; run `otel-pi extension install`"
+    )
 
 
 def install() -> str:
@@ -64,7 +68,7 @@ def install() -> str:
     return path
 
 
-def uninstall() -> Status:
+def uninstall() -> InstallStatus:
     """Returns how things stood before."""
     found = _ours()
     try:
@@ -75,7 +79,7 @@ def uninstall() -> Status:
     return found
 
 
-def _ours() -> Status:
+def _ours() -> InstallStatus:
     found = status()
     if found.problem and not found.installed:
         raise UserError(found.problem)

@@ -1,65 +1,72 @@
 """One question from Pi, judged against the ledger: the verdict, its notices and the status line."""
 
+from otel_pi.accounting import budget as policy
+from otel_pi.accounting.budget import Breach
 from otel_pi.accounting.prices import RateCard
-from otel_pi.guard import forecast, policy
-from otel_pi.guard.budget import Windows, budget_of
-from otel_pi.guard.policy import Breach
-from otel_pi.guard.protocol import Model, Question
-from otel_pi.ingest.catch_up import Ingest
+from otel_pi.accounting.totals import Totals
+from otel_pi.guard import forecast
+from otel_pi.guard.protocol import PiModel, Question, Ruling, Target, UserNotice
 from otel_pi.ledger.sessions import Session
-from otel_pi.ledger.totals import Totals, totals_by
 from otel_pi.pricing.book import pi_card
-from otel_pi.reports.usage import Json, figures
-from otel_pi.reports.usage_table import cost
+from otel_pi.queries.accounts import Accounts
+from otel_pi.queries.answers import amount
+from otel_pi.queries.budgets import Scopes, budget_of
+from otel_pi.queries.selection import Selection
+from otel_pi.queries.totals import total
 from otel_pi.sessions.models import cost_in
 from otel_pi.settings.budget import Scope
 from otel_pi.text import dollars, printable
+from otel_pi.views.layout import cost
 
 REQUESTS = {"request": "this request", "summary": "a summary", "warming": "cache warming"}
 PERIODS: dict[Scope, str] = {"daily": "today", "monthly": "month"}
 
 
 class Case:
-    def __init__(self, ingest: Ingest, asked: Question, session: Session | None, now: int) -> None:
-        self.ingest, self.asked, self.session, self.now = ingest, asked, session, now
-        self.settings = ingest.settings
-        self.budget = budget_of(ingest.settings)
-        with ingest.ledger.reading():
-            self.windows = Windows(ingest.ledger, self.settings, now, session)
-        self._notices: list[Json] = []
+    def __init__(
+        self, accounts: Accounts, asked: Question, session: Session | None, now: int
+    ) -> None:
+        self.accounts, self.asked, self.session, self.now = accounts, asked, session, now
+        self.settings = accounts.settings
+        self.budget = budget_of(accounts.settings)
+        self.scopes = Scopes(accounts, now, session)
+        self._notices: list[UserNotice] = []
         model = asked.model
         # A request on a subscription adds to no budget, so none stands in its way.
         is_subscribed = model is not None and model.provider in self.settings.subscriptions
         self._enforced = asked.enforce and self.budget.enabled and not is_subscribed
 
     def notice(self, key: str, text: str) -> None:
-        """The extension shows each key once."""
-        self._notices.append({"key": key, "text": printable(text)})
+        self._notices.append(UserNotice(key=key, text=printable(text)))
 
-    def answer(self) -> Json:
-        with self.ingest.ledger.reading():
-            spent = self.windows.all_spent()
+    def ruling(self) -> Ruling:
+        with self.accounts.ledger.reading():
+            spent = self.scopes.all_spent()
             found = policy.breaches(self.budget, spent, self._estimate()) if self._enforced else []
             action, breach = policy.action_on(self.budget, found)
-            answer: Json = {"action": action, "spend_usd": spent}
-            answer["status"] = self._status_line(spent, action)
+            status = self._status_line(spent, action)
+        ruling = Ruling(action=action, spend_usd=spent, status=status, notices=self._notices)
         if breach and action == "block":
-            answer["reason"] = _refusal(REQUESTS[self.asked.kind], breach)
-            answer["quiet"] = not self.budget.notify.block
+            ruling.reason = _refusal(REQUESTS[self.asked.kind], breach)
+            ruling.quiet = not self.budget.notify.block
             # A forecast holds for this request only.
-            answer["standing"] = None if breach.estimate else _refusal("this request", breach)
+            ruling.standing = None if breach.estimate else _refusal("this request", breach)
         elif breach and action == "downgrade" and self.asked.op == "downgrade":
-            answer["target"] = self._target(breach)
+            ruling.target = self._target(breach)
         elif breach and action == "warn" and self.budget.notify.warn:
             self.notice(self._key(breach), f"otel-pi: {breach}.")
         self._note_missing_price()
-        return answer | {"notices": self._notices}
+        return ruling
 
-    def _card(self, model: Model) -> RateCard | None:
+    def session_totals(self) -> Totals:
+        root = self.scopes.root
+        return total(self.accounts, Selection(root=root.number)) if root else Totals()
+
+    def _card(self, model: PiModel) -> RateCard | None:
         """Pi's own rates come first here, since Pi will record the cost by them."""
         if rates := cost_in(model.cost):
             return pi_card("Pi", model.name, rates)
-        return self.ingest.prices.card(model.provider, model.id)
+        return self.accounts.prices.card(model.provider, model.id)
 
     def _estimate(self) -> float:
         asked, wanted = self.asked, self.budget.estimate
@@ -70,9 +77,9 @@ class Case:
         return card.estimate(request) if card else 0.0
 
     def _key(self, breach: Breach) -> str:
-        return f"{breach.limit} {self.windows.periods[breach.limit.scope].since}"
+        return f"{breach.limit} {self.scopes.periods[breach.limit.scope].since}"
 
-    def _target(self, breach: Breach) -> Json | None:
+    def _target(self, breach: Breach) -> Target | None:
         asked, budget = self.asked, self.budget
         if asked.model is None:
             return None
@@ -93,7 +100,7 @@ class Case:
             if wanted and not any(wanted in (m.name, m.id) for m in asked.models):
                 outcome += f" (Pi has no usable model {wanted})"
             self.notice(f"{self._key(breach)} {outcome}", f"otel-pi: {breach}; {outcome}.")
-        return {"provider": target.provider, "id": target.id} if target else None
+        return Target(provider=target.provider, id=target.id) if target else None
 
     def _note_missing_price(self) -> None:
         model = self.asked.model
@@ -108,10 +115,8 @@ class Case:
         asked, length = self.asked, self.settings.guard.status
         if length == "off":
             return ""
-        totals = Totals()
-        if root := self.windows.root:
-            totals = totals_by(self.ingest.ledger, (), root=root.number).get((), totals)
-        parts = [cost(figures(totals))]
+        totals = self.session_totals()
+        parts = [cost(amount(totals))]
         if asked.context_tokens is not None and asked.window:
             parts.insert(0, f"ctx {asked.context_tokens / asked.window:.0%}")
         if length == "full":

@@ -1,40 +1,46 @@
 """The context report for a session whose system prompt is in no file, or in none yet."""
 
-import os
 import re
-from tempfile import TemporaryDirectory
 
 import msgspec
 
 from otel_pi import clock
+from otel_pi.accounting.context.replay import Replay
 from otel_pi.guard.protocol import PiSession, Preview
-from otel_pi.ingest.catch_up import Ingest
-from otel_pi.ledger import sessions
-from otel_pi.ledger.database import Ledger
-from otel_pi.reports.context import context_report
-from otel_pi.reports.usage import Json
+from otel_pi.ingest.contexts import context_of
+from otel_pi.queries.accounts import Accounts
+from otel_pi.queries.answers import About
+from otel_pi.queries.context import ContextReport, report_of
+from otel_pi.sessions.decode import decode_lines
 from otel_pi.sessions.entries import EXTENSION
-from otel_pi.sessions.roots import DEFAULT_AGENT, Root
-from otel_pi.settings import Settings
+from otel_pi.sessions.projects import project_of
+from otel_pi.sessions.roots import DEFAULT_AGENT
 
 # Pi wraps each section of its prompt but the first in a tag of the section's name.
 _SECTION = re.compile(r"^<([\w-]+)>\n.*?\n</\1>$", re.DOTALL | re.MULTILINE)
 
 
-def preview_report(session: PiSession, preview: Preview) -> Json:
-    """Writes the start of the session as Pi would, privately and briefly, and reports on that."""
+def preview_report(accounts: Accounts, session: PiSession, preview: Preview) -> ContextReport:
+    """Replays the entries that Pi would start the session with."""
     sections = {"preamble": _SECTION.sub("", preview.system).strip()}
     sections |= {found[1]: found[0] for found in _SECTION.finditer(preview.system)}
     system = {"role": "system", "content": "", "sections": sections, "toolsAdded": preview.tools}
-    entries: list[Json] = [
-        {"type": "session", "version": 3, "id": session.id, "cwd": session.cwd},
+    entries = [
         {"type": "message", "message": system},
         {"type": "custom", "customType": EXTENSION, "data": preview.setup},
     ]
-    stamp = {"timestamp": clock.iso(clock.now())}
-    with TemporaryDirectory(prefix="otel-pi-") as folder, Ledger.in_folder(folder) as ledger:
-        with open(path := os.path.join(folder, "preview.jsonl"), "wb") as file:
-            file.write(msgspec.json.Encoder().encode_lines([entry | stamp for entry in entries]))
-        ingest = Ingest(ledger, Settings(), [Root(os.path.realpath(path), DEFAULT_AGENT, "")])
-        ingest.catch_up()
-        return context_report(ingest, sessions.latest_first(ledger)[0])
+    replay, now = Replay(), clock.iso(clock.now())
+    for line in decode_lines(msgspec.json.Encoder().encode_lines(entries), 0, []):
+        replay.add(line)
+    setup = replay.inventory.setup if replay.inventory else None
+    about = About(
+        id=session.id,
+        name="",
+        agent=DEFAULT_AGENT,
+        project=project_of(session.cwd),
+        provider=setup.provider if setup else "",
+        model=setup.model if setup else "",
+        started=now,
+        last_activity=now,
+    )
+    return report_of(accounts, about, context_of(replay, DEFAULT_AGENT, session.cwd, ""))

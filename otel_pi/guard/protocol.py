@@ -1,11 +1,16 @@
-"""What the extension asks, one JSON object a line. `docs/guard.md` describes the answers."""
+"""What the extension asks and what it is told, one JSON object a line."""
 
 from typing import Any, Literal
 
+from msgspec import UNSET, UnsetType
+
+from otel_pi.accounting.budget import Verdict
+from otel_pi.queries.answers import Answer
 from otel_pi.sessions.entries import Record
+from otel_pi.settings.budget import Scope
 
 
-class Model(Record):
+class PiModel(Record):
     provider: str
     id: str
     # As Pi has it, which is not always a price: routers give negative rates.
@@ -18,7 +23,7 @@ class Model(Record):
         return f"{self.provider}/{self.id}"
 
 
-class Reply(Record):
+class RecentReply(Record):
     model: str = ""
     input: float = 0
     output: float = 0
@@ -54,19 +59,63 @@ class Question(Record):
     session: PiSession
     # Off under `--no-budget`.
     enforce: bool = True
-    model: Model | None = None
+    model: PiModel | None = None
     context_tokens: float | None = None
     window: float | None = None
     width: int | None = None
     # The next request, and the latest replies, newest first.
     kind: Literal["request", "summary", "warming"] = "request"
     prompt_tokens: float | None = None
-    recent: list[Reply] = []
+    recent: list[RecentReply] = []
     # Those that a downgrade may choose from.
-    models: list[Model] = []
+    models: list[PiModel] = []
     # A command, and the state of `/request-meter`.
     name: str = ""
     words: str = ""
     preview: Preview | None = None
     since: int = 0
     alerts: bool = True
+
+
+class UserNotice(Answer, kw_only=True):
+    """The extension shows each key once."""
+
+    key: str
+    text: str
+
+
+class Target(Answer, kw_only=True):
+    provider: str
+    id: str
+
+
+class MeterChange(Answer, kw_only=True, omit_defaults=True):
+    since: int | None = None
+    alerts: bool | None = None
+
+
+class Ruling(Answer, kw_only=True):
+    id: Any = None
+    action: Verdict
+    spend_usd: dict[Scope, float]
+    status: str
+    notices: list[UserNotice]
+    # For a block. `standing` is the reason to go by if the next question gets no answer.
+    reason: str | UnsetType = UNSET
+    standing: str | UnsetType | None = UNSET
+    quiet: bool | UnsetType = UNSET
+    # For a downgrade.
+    target: Target | UnsetType | None = UNSET
+    # For a command or a summary: what to show, or what was wrong with the command.
+    text: str | UnsetType = UNSET
+    error: str | UnsetType = UNSET
+    meter: MeterChange | UnsetType = UNSET
+
+
+class Failure(Answer, kw_only=True, omit_defaults=True):
+    """The budget could not be checked."""
+
+    id: Any
+    failure: str
+    # This process is of no more use, and a new one may be.
+    restart: bool = False

@@ -1,8 +1,9 @@
 """Keep a session of numbers and names for a run that Pi does not save."""
 
+import glob
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import msgspec
@@ -11,17 +12,23 @@ from otel_pi import clock
 from otel_pi.accounting.delegation import values
 from otel_pi.accounting.delegation.sources.spooled import ENTRY
 from otel_pi.accounting.delegation.values import Json
-from otel_pi.accounting.facts import Call, Report, identity
+from otel_pi.accounting.facts import Call, Statement, identity
 from otel_pi.accounting.failures import OTHER, classify
-from otel_pi.accounting.fold import Carried, Fold
+from otel_pi.accounting.fold import Fold, ParserState
 from otel_pi.errors import UserError
 from otel_pi.guard.protocol import PiSession, Unsaved
+from otel_pi.ingest.discover import SPOOL
+from otel_pi.ledger.locks import in_turn
+from otel_pi.replace import replace_file
 from otel_pi.sessions.decode import decode_block
 from otel_pi.sessions.entries import EXTENSION
 from otel_pi.sessions.scan import Found
+from otel_pi.settings import state_folder
 
 # The ledger keeps their totals for good.
 KEPT = 90 * clock.DAY
+# The header, and the entry that names the parent.
+OPENING_LINES = 2
 
 _OF_ENTRY = "type id parentId timestamp kind provider model modelId thinkingLevel targetId"
 _OF_SUMMARY = "tokensBefore fromHook firstKeptEntryId"
@@ -34,18 +41,33 @@ _OF_USAGE = "input output cacheRead cacheWrite cacheWrite1h reasoning totalToken
 _ERROR_WORDS = {"context_overflow": "too long", "auth": "authentication", OTHER: "failed"}
 
 
+def spool_folder() -> str:
+    return os.path.realpath(os.path.join(state_folder(), SPOOL))
+
+
+def _locked(folder: str) -> AbstractContextManager[None]:
+    """So that nothing is appended to a spool while `forget` rewrites it."""
+    return in_turn("writing", folder)
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
 class Spool:
     def __init__(self, folder: str, session: PiSession) -> None:
         self._id, self._cwd = session.id, session.cwd
         self.path = os.path.join(folder, f"{identity(session.id, session.cwd):016x}.jsonl")
-        self._fold = Fold(Carried(session.id, session.cwd, clock.now()), self.path)
+        self._fold = Fold(ParserState(session.id, session.cwd, clock.now()), self.path)
 
     def add(self, unsaved: Unsaved) -> None:
         """An entry that is sent again is written again, and counts once like any copy."""
         lines = [line for entry in unsaved.entries for line in self._numbers_of(entry)]
         try:
-            os.makedirs(os.path.dirname(self.path), mode=0o700, exist_ok=True)
-            with open(self.path, "ab", opener=lambda p, flags: os.open(p, flags, 0o600)) as file:
+            with (
+                _locked(os.path.dirname(self.path)),
+                open(self.path, "ab", opener=_private) as file,
+            ):
                 opening = [] if file.tell() else self._opening(unsaved)
                 file.write(msgspec.json.Encoder().encode_lines([*opening, *lines]))
         except OSError as error:
@@ -69,7 +91,8 @@ class Spool:
         if delegated := [
             fact
             for fact in self._fold.facts
-            if type(fact) is Report or (type(fact) is Call and (fact.via or fact.source))
+            if type(fact) is Statement
+            or (type(fact) is Call and (fact.tool_result_key or fact.source))
         ]:
             yield _ours(entry.get("timestamp"), {"facts": delegated})
 
@@ -111,9 +134,31 @@ def _ours(timestamp: Any, data: Json) -> Json:
     return {"type": "custom", "timestamp": timestamp, "customType": ENTRY, "data": data}
 
 
-def prune(folder: str, read: Mapping[str, Found]) -> None:
+def prune(read: Mapping[str, Found]) -> None:
     """Delete the old spools among the files that the ledger has read."""
+    folder = spool_folder()
     for path, found in read.items():
         if found.modified < clock.now() - KEPT and os.path.dirname(path) == folder:
             with suppress(OSError):
                 os.remove(path)
+
+
+def forget_spools(sessions: Collection[tuple[str, str]], before: int) -> None:
+    """Remove the spools of sessions, each an id and a folder, and all entries before a time."""
+    folder = spool_folder()
+    if not os.path.isdir(folder):
+        return
+    with _locked(folder):
+        for path in glob.glob(os.path.join(glob.escape(folder), "*.jsonl")):
+            with open(path, "rb") as file:
+                lines = file.readlines()
+            entries = [values.table(values.parse(line)) for line in lines]
+            is_named = any((e.get("id"), e.get("cwd")) in sessions for e in entries[:1])
+            times = (values.moment(entry.get("timestamp")) or 0 for entry in entries)
+            opening = lines[:OPENING_LINES]
+            later = [line for line, at in zip(lines, times, strict=True) if at >= before]
+            later = [line for line in later if line not in opening]
+            if is_named or (before and not later):
+                os.remove(path)
+            elif len(opening) + len(later) < len(lines):
+                replace_file(path, b"".join([*opening, *later]))

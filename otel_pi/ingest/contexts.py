@@ -1,16 +1,17 @@
 """Read a session's context from its file, and keep up with what is appended."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from otel_pi.accounting.context.replay import Replay
 from otel_pi.accounting.context.sources import Sources, label_of
-from otel_pi.ingest.read import Place, only_grew
+from otel_pi.ledger import files as known_files
+from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.sessions import Session
-from otel_pi.sessions.blocks import Position, Reader, next_block, read_mark, read_with
-from otel_pi.sessions.decode import decode_lines
+from otel_pi.sessions.blocks import Reader, read_with
+from otel_pi.sessions.lines import LineReader, Place
 from otel_pi.sessions.packages import installation
-from otel_pi.sessions.scan import Found
+from otel_pi.sessions.scan import Found, Scan
 
 
 class Share(NamedTuple):
@@ -33,7 +34,7 @@ class Context(NamedTuple):
     pi_version: str = ""
 
 
-class ContextFollower:
+class ContextReader:
     def __init__(self) -> None:
         self._replay = Replay()
         self._place: Place | None = None
@@ -45,37 +46,64 @@ class ContextFollower:
         path = max(files, key=lambda path: files[path].modified, default=None)
         if path is None:
             return None
-        if self._seen != (path, files[path].stamp):
-            self._seen = path, files[path].stamp
+        if self._seen != (path, files[path].stat_signature):
+            self._seen = path, files[path].stat_signature
             try:
                 read_with(path, self._catch_up(files[path]))
             except OSError:
                 self._place = self._context = None
             else:
-                self._context = self._describe(session, path)
+                self._context = context_of(self._replay, session.agent, session.cwd, path)
         return self._context
 
     def _catch_up(self, found: Found) -> Reader[None]:
-        if self._place and (yield from only_grew(self._place, found)):
-            position = self._place.position
-        else:
-            position, self._replay = Position(), Replay()
-        while block := (yield from next_block(position, found.size)):
-            for line in decode_lines(block.lines, position.offset, []):
+        lines = LineReader(found)
+        if not (yield from lines.resume(self._place)):
+            self._replay = Replay()
+        while (yield from lines.advance()):
+            for line in lines.lines():
                 self._replay.add(line)
-            position = block.after
-        mark = yield from read_mark(position.offset)
-        self._place = Place(position, mark, found.inode, found.size)
+        self._place = yield from lines.place()
 
-    def _describe(self, session: Session, path: str) -> Context:
-        replay, static = self._replay, None
-        setup, tools, skills = replay.inventory or (None, {}, {})
-        if replay.prompt:
-            sources = Sources(installation(session.agent, session.cwd, path), tools, skills)
-            static = [
-                Share(i.kind, i.name, label_of(i, session.cwd), sources.of(i), i.tokens)
-                for i in replay.prompt.items()
-            ]
-            static.sort(key=lambda share: (-share.tokens, share.name))
-        version = setup.version if setup else ""
-        return Context(static or None, replay.context_tokens(), replay.observed_window, version)
+
+def context_of(replay: Replay, agent: str, cwd: str, path: str) -> Context:
+    setup, tools, skills = replay.inventory or (None, {}, {})
+    static = []
+    if replay.prompt:
+        sources = Sources(installation(agent, cwd, path), tools, skills)
+        static = [
+            Share(i.kind, i.name, label_of(i, cwd), sources.of(i), i.tokens)
+            for i in replay.prompt.items()
+        ]
+        static.sort(key=lambda share: (-share.tokens, share.name))
+    version = setup.version if setup else ""
+    return Context(static or None, replay.context_tokens(), replay.observed_window, version)
+
+
+def files_of(ledger: Ledger, session: Session) -> dict[str, Found]:
+    """Those of the session's files that still exist."""
+    scan = Scan()
+    for path in known_files.paths_of(ledger, session.number):
+        scan.add(path, session.agent, depth=0)
+    return scan.files
+
+
+class LiveContexts:
+    """One thread refreshes it, away from scrapes, which only look at `latest`."""
+
+    def __init__(self) -> None:
+        self.latest: Mapping[int, Context] = {}
+        self._readers: dict[int, ContextReader] = {}
+
+    def refresh(
+        self, ledger: Ledger, active: Sequence[Session], found: Mapping[str, Found]
+    ) -> None:
+        readers, latest = {}, {}
+        with ledger.reading():
+            paths = [known_files.paths_of(ledger, session.number) for session in active]
+        for session, known in zip(active, paths, strict=True):
+            reader = self._readers.get(session.number) or ContextReader()
+            readers[session.number] = reader
+            if context := reader.read(session, {p: found[p] for p in known if p in found}):
+                latest[session.number] = context
+        self._readers, self.latest = readers, latest

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from otel_pi.accounting.delegation.dispatch import all_sources
 from otel_pi.accounting.delegation.source import Places
 from otel_pi.accounting.delegation.sources.prime import ARTIFACTS
-from otel_pi.ledger import files, reports, sessions
+from otel_pi.ledger import files, sessions, statements
 from otel_pi.ledger.database import Ledger
-from otel_pi.ledger.reports import Lead
+from otel_pi.ledger.statements import ExternalFile
 from otel_pi.sessions.projects import is_excluded
 from otel_pi.sessions.roots import DEFAULT_AGENT, Root, find_roots
 from otel_pi.sessions.scan import Listings, Scan
@@ -29,15 +29,17 @@ def roots_of(ledger: Ledger, settings: Settings) -> list[Root]:
 
 def widen(
     scan: Scan, ledger: Ledger, settings: Settings, roots: Sequence[Root], since: int
-) -> list[tuple[Lead, str]]:
+) -> list[tuple[ExternalFile, str]]:
     """Add the sessions named from `since` on, and return the side files that are no sessions."""
     ending_in = Listings().ending_in
     with ledger.reading():
-        leads = reports.leads(ledger, since)
+        external_files = statements.external_files(ledger, since)
         if settings.exclude:
-            leaders = {lead.session for lead in leads}
-            excluded = {n for n in leaders if has_excluded_file(ledger, n, settings.exclude)}
-            leads = [lead for lead in leads if lead.session not in excluded]
+            namers = {external.session for external in external_files}
+            excluded = {n for n in namers if has_excluded_file(ledger, n, settings.exclude)}
+            external_files = [
+                external for external in external_files if external.session not in excluded
+            ]
         for path, agent in files.adopted(ledger):
             scan.add(path, agent, depth=0)
         for root in roots:
@@ -47,20 +49,20 @@ def widen(
                     scan.add(folder, root.agent)
     side_files = []
     places = Places(os.path.expanduser("~"), list(_temp_folders(settings)), ending_in)
-    for lead in leads:
-        if (follow := lead.follow) in scan.files:
+    for external in external_files:
+        if (follow := external.follow) in scan.files:
             continue
         # A spool that a newer release wrote may name a source that this one lacks.
-        source = all_sources().get(lead.source)
+        source = all_sources().get(external.source)
         if source is None or source.locate is None:
             if os.path.isabs(follow):
-                scan.add(follow, lead.agent, depth=1)
+                scan.add(follow, external.agent, depth=1)
             continue
         for path in filter(os.path.lexists, source.locate(follow, places)):
             if source.read_side:
-                side_files.append((lead, path))
+                side_files.append((external, path))
             else:
-                scan.add(path, lead.agent, LOCATED_DEPTH)
+                scan.add(path, external.agent, LOCATED_DEPTH)
     return side_files
 
 

@@ -9,17 +9,18 @@ from msgspec import Struct
 
 from otel_pi import limits
 from otel_pi.accounting.calls import spend_of
-from otel_pi.accounting.delegation import marks
-from otel_pi.accounting.delegation.dispatch import marker_in_path
-from otel_pi.accounting.delegation.tree import parent_mark
+from otel_pi.accounting.delegation import link_keys
+from otel_pi.accounting.delegation.dispatch import parent_hint_in_path
+from otel_pi.accounting.delegation.tree import parent_link_key
 from otel_pi.accounting.facts import CACHE_WARM, Call
-from otel_pi.accounting.fold import Carried, Fold, entry_time
+from otel_pi.accounting.fold import Fold, ParserState, entry_time
 from otel_pi.accounting.spend import Spend
-from otel_pi.ledger.packing import Parcel, make_parcel
+from otel_pi.ledger.packing import PackedFacts, pack
 from otel_pi.ledger.sessions import Description
-from otel_pi.sessions.blocks import Block, Position, Reader, next_block, read_mark
-from otel_pi.sessions.decode import Flaw, decode_block, decode_lines, find_header
+from otel_pi.sessions.blocks import Position, Reader
+from otel_pi.sessions.decode import Flaw, find_header
 from otel_pi.sessions.entries import ChildUsage
+from otel_pi.sessions.lines import LineReader, Place
 from otel_pi.sessions.projects import is_excluded, project_of
 from otel_pi.sessions.scan import Found
 from otel_pi.text import well_formed
@@ -30,20 +31,13 @@ if TYPE_CHECKING:
 # A longer file takes several jobs, which bounds both memory and the size of a transaction.
 JOB_BYTES = 16 * limits.MIB
 JOB_FLAWS = 10_000
-
-
-class Place(Struct, array_like=True):
-    """Where reading goes on, and how to tell that the bytes before that are still the same."""
-
-    position: Position
-    mark: bytes
-    inode: int
-    size: int
+# Opening and storing a file costs about as much as decoding this many bytes.
+FILE_OVERHEAD_BYTES = 32 * 1024
 
 
 class Cursor(Place):
-    carried: Carried
-    # The notes of the detail pass, if that read up to here.
+    parser: ParserState
+    # What the detail pass remembers, if it has read up to here.
     notes: bytes = b""
 
 
@@ -53,7 +47,12 @@ class Job(Struct, gc=False):
     cursor: bytes | None
     exclude: Sequence[str]
     unread: int
+    # Whether to measure message bodies too. That needs the same of all that came before.
     detailed: bool = False
+
+    @property
+    def weight(self) -> int:
+        return min(self.unread, JOB_BYTES) + FILE_OVERHEAD_BYTES
 
 
 class Reading(Struct, array_like=True, gc=False):
@@ -61,152 +60,142 @@ class Reading(Struct, array_like=True, gc=False):
     cursor: bytes | None = None
     finished: bool = True
     session: Description | None = None
-    parcel: Parcel | None = None
+    packed: PackedFacts | None = None
+    has_detail: bool = False
+    excluded: bool = False
     error: str = ""
 
 
 decode_cursor = msgspec.msgpack.Decoder(Cursor).decode
 
 
-def read_job(job: Job) -> Reader[Reading]:
-    found, flaws = job.found, list[Flaw]()
-    cursor = decode_cursor(job.cursor) if job.cursor else None
-    resumed = cursor is not None and (yield from only_grew(cursor, found))
-    position = cursor.position if cursor and resumed else Position()
-    block = yield from next_block(position, found.size)
-    carried = cursor.carried if cursor and resumed else _begin(job, block, cursor, flaws)
-    if carried is None or is_excluded(job.exclude, job.path, carried.cwd):
-        return Reading(flaws, job.cursor)
-
-    fold = Fold(carried, job.path)
-    start = position.offset
-    detail = None
-    if job.detailed:
-        detail = yield from _begin_detail(job, carried, cursor if resumed else None)
-    # Prime rewrites replies to include their children's usage, and says so only further on.
-    must_look_ahead = not resumed
-    while block:
-        if block.too_long:
-            cause = f"the line is longer than {limits.LINE_BYTES // limits.MIB} MiB"
-            flaws.append(Flaw(position.offset, "too_long", cause))
-        if detail:
-            detail.feed(fold, decode_lines(block.lines, position.offset, flaws))
-        else:
-            fold.feed(decode_block(block.lines, position.offset, flaws))
-        if must_look_ahead and (found.size > JOB_BYTES or fold.has_child_usage):
-            must_look_ahead = False
-            if restated := (yield from _restated_usage(found.size)):
-                position = Position()
-                block = yield from next_block(position, found.size)
-                if (carried := _begin(job, block, cursor, [])) is None:
-                    return Reading([], job.cursor)
-                carried.restated, fold = restated, Fold(carried, job.path)
-                detail = detail and (yield from _begin_detail(job, carried, None))
-                continue
-        position = block.after
-        if position.offset - start >= JOB_BYTES or len(flaws) >= JOB_FLAWS:
-            break
-        block = yield from next_block(position, found.size)
-
-    mark = yield from read_mark(position.offset)
-    if cursor and resumed and cursor.mark != (yield from read_mark(start)):
-        # Rewritten while it was being read. Its stamp has changed, so it will be read again.
-        return Reading([], job.cursor)
-    finished = block is None or position.offset >= found.size
-    size = found.size if finished else position.offset
-    for report in fold.reports:
-        report.claim = _real(report.claim)
-    notes = detail.saved() if detail else b""
-    return Reading(
-        flaws,
-        msgspec.msgpack.encode(Cursor(position, mark, found.inode, size, fold.carried, notes)),
-        finished,
-        _describe(job, fold, resumed),
-        make_parcel(fold.facts) if fold.facts else None,
+def cursor_at_start(session_id: str, cwd: str, started: int) -> bytes:
+    """It says whose file this is, in case the header goes missing."""
+    return msgspec.msgpack.encode(
+        Cursor(Position(), b"", 0, 0, ParserState(session_id, cwd, started))
     )
 
 
-def only_grew(cursor: Place, found: Found) -> Reader[bool]:
-    """Otherwise the file is read from its start, which is safe, since copies add nothing."""
-    if found.inode != cursor.inode or found.size <= cursor.size or not cursor.position.offset:
-        return False
-    return cursor.mark == (yield from read_mark(cursor.position.offset))
+def without_names(packed: bytes) -> bytes:
+    """The cursor of a forgotten session, whose file is read on only for its keys."""
+    cursor = decode_cursor(packed)
+    parser = ParserState(cursor.parser.session_id, cursor.parser.cwd, cursor.parser.started)
+    return msgspec.msgpack.encode(msgspec.structs.replace(cursor, parser=parser, notes=b""))
 
 
-def _begin(
-    job: Job, block: Block | None, cursor: Cursor | None, flaws: list[Flaw]
-) -> Carried | None:
+def read_job(job: Job, restated: dict[str, Spend] | None = None) -> Reader[Reading]:
+    """A file that did anything but grow is read from its start. Copies add nothing."""
+    cursor, lines = decode_cursor(job.cursor) if job.cursor else None, LineReader(job.found)
+    resumed = cursor if (yield from lines.resume(cursor)) else None
+    stop_at = lines.position.offset + JOB_BYTES
+    has_block = yield from lines.advance()
+    parser = resumed.parser if resumed else _begin(job, lines, cursor)
+    if parser is None:
+        return Reading(lines.flaws, job.cursor)
+    if is_excluded(job.exclude, job.path, parser.cwd):
+        return Reading([], job.cursor, excluded=True)
+
+    if not resumed:
+        parser.restated = restated or {}
+    fold, detail = Fold(parser, job.path), _detail_pass(job, parser, resumed)
+    while has_block:
+        if detail:
+            detail.feed(fold, lines.lines())
+        else:
+            fold.feed(lines.entries())
+        if lines.position.offset >= stop_at or len(lines.flaws) >= JOB_FLAWS:
+            break
+        has_block = yield from lines.advance()
+
+    # Prime rewrites replies to include their children's usage, and says so only further on.
+    may_be_restated = not (resumed or restated) and (fold.has_child_usage or not lines.is_finished)
+    if may_be_restated and (restated := (yield from _restated_usage(job.found))):
+        return (yield from read_job(job, restated))
+    place = yield from lines.place()
+    if (yield from lines.was_rewritten()):
+        return Reading([], finished=False)
+
+    for statement in fold.statements:
+        statement.claim = _real(statement.claim)
+    notes = detail.saved() if detail else b""
+    saved = Cursor(place.position, place.checksum, place.inode, place.size, parser, notes)
+    return Reading(
+        lines.flaws,
+        msgspec.msgpack.encode(saved),
+        lines.is_finished,
+        _describe(job, fold, appended=resumed is not None),
+        pack(fold.facts) if fold.facts else None,
+        has_detail=detail is not None,
+    )
+
+
+def _begin(job: Job, lines: LineReader, cursor: Cursor | None) -> ParserState | None:
     """The state at the start of a file, or None if the file is no session."""
     before_header: list[Flaw] = []
-    if header := find_header(block.lines, before_header) if block else None:
+    if header := find_header(lines.block.lines, before_header):
         name = well_formed(os.path.basename(job.path).removesuffix(".jsonl"))
         session_id = (header.id or name)[: limits.NAME_CHARACTERS]
         started = entry_time(header) or min(job.found.modified, limits.LATEST_MS - 1)
-        parent = _real(parent_mark(header.parent_session or header.branched_from))
-        return Carried(session_id, header.cwd, started, parent, marker=marker_in_path(job.path))
+        parent = _real(parent_link_key(header.parent_session or header.branched_from))
+        hint = parent_hint_in_path(job.path)
+        return ParserState(session_id, header.cwd, started, parent, parent_hint=hint)
     if cursor:
         # Pi recreates a file that is deleted while in use, without its header.
-        cursor.carried.restated = {}
-        return cursor.carried
-    if before_header or (block and block.too_long):
+        return cursor.parser
+    if before_header or lines.block.too_long:
         detail = "the first line is not a session header in UTF-8 JSON, so the file is not read"
-        flaws.append(Flaw(0, "no_header", detail))
+        lines.flaws[:] = [Flaw(0, "no_header", detail)]
     return None
 
 
-def _begin_detail(job: Job, carried: Carried, resumed: Cursor | None) -> Reader["Detail"]:
+def _detail_pass(job: Job, parser: ParserState, resumed: Cursor | None) -> "Detail | None":
+    if not job.detailed or (resumed and not resumed.notes):
+        return None
     from otel_pi.accounting.detail import Detail
     from otel_pi.sessions.packages import installation
 
-    installed = installation(job.found.agent, carried.cwd, job.path)
-    detail = Detail(resumed.notes if resumed else b"", carried.cwd, installed)
-    if resumed and not resumed.notes:
-        position = Position()
-        while block := (yield from next_block(position, resumed.position.offset)):
-            detail.recall(block.lines)
-            position = block.after
-    return detail
+    installed = installation(job.found.agent, parser.cwd, job.path)
+    return Detail(resumed.notes if resumed else b"", parser.cwd, installed)
 
 
-def _restated_usage(size: int) -> Reader[dict[str, Spend]]:
+def _restated_usage(found: Found) -> Reader[dict[str, Spend]]:
     restated: dict[str, Spend] = {}
-    position = Position()
-    while block := (yield from next_block(position, size)):
-        position = block.after
-        # In CPython, searching backwards is four times faster for a needle like this.
-        if bytes(block.lines).rfind(b'"child_usage_attributed"') < 0:
-            continue
-        for entry in decode_block(block.lines, 0, []):
+    lines = LineReader(found)
+    while (yield from lines.advance()):
+        for entry in lines.entries() if lines.holds(b'"child_usage_attributed"') else ():
             if isinstance(entry, ChildUsage) and entry.aggregate_usage and entry.child_usage:
                 own = spend_of(entry.aggregate_usage).beyond(spend_of(entry.child_usage))
                 restated.setdefault(entry.target_id, own)
     return restated
 
 
-def _real(mark: str) -> str:
+def _real(link_key: str) -> str:
     """Files are known by their real paths; on macOS even `/tmp` is a link."""
-    for kind, mark_of in ((marks.PATH, marks.of_path), (marks.FOLDER, marks.of_folder)):
-        path = mark.removeprefix(kind)
-        if mark.startswith(kind) and os.path.isabs(path) and "\0" not in path:
-            return mark_of(os.path.realpath(path))
-    return mark
+    for kind, link_key_of in (
+        (link_keys.PATH, link_keys.of_path),
+        (link_keys.FOLDER, link_keys.of_folder),
+    ):
+        path = link_key.removeprefix(kind)
+        if link_key.startswith(kind) and os.path.isabs(path) and "\0" not in path:
+            return link_key_of(os.path.realpath(path))
+    return link_key
 
 
 def _describe(job: Job, fold: Fold, appended: bool) -> Description:
-    carried = fold.carried
+    parser = fold.parser
     activity = (f.at for f in reversed(fold.facts) if type(f) is not Call or f.kind != CACHE_WARM)
     active_at = next(activity, None)
     return Description(
-        carried.session_id,
-        carried.cwd,
+        parser.session_id,
+        parser.cwd,
         job.found.agent,
-        project_of(carried.cwd),
-        carried.started,
-        active_at and (max(active_at, carried.started) if carried.inherits else active_at),
+        project_of(parser.cwd),
+        parser.started,
+        active_at and (max(active_at, parser.started) if parser.inherits else active_at),
         fold.name,
-        carried.provider,
-        carried.model,
-        carried.parent if carried.inherits is False else "",
-        carried.marker,
+        parser.provider,
+        parser.model,
+        parser.parent if parser.inherits is False else "",
+        parser.parent_hint,
         appended,
     )

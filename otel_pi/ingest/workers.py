@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from otel_pi import limits
-from otel_pi.ingest.read import JOB_BYTES, Job, Reading, read_job
+from otel_pi.ingest.read import Job, Reading, read_job
 from otel_pi.sessions.blocks import read_with
 
 # Below this, starting workers takes longer than they save.
@@ -22,12 +22,6 @@ MANY_JOBS = 8000
 # One batch is one transaction. They shrink toward the end, so that the workers finish together.
 LARGEST_BATCH_BYTES = 32 * limits.MIB
 SMALLEST_BATCH_BYTES = 2 * limits.MIB
-# Opening and storing a file costs about as much as decoding this many bytes.
-FILE_OVERHEAD_BYTES = 32 * 1024
-
-
-def weight(job: Job) -> int:
-    return min(job.unread, JOB_BYTES) + FILE_OVERHEAD_BYTES
 
 
 def failed(error: OSError) -> Reading:
@@ -56,7 +50,7 @@ def read_all(jobs: Sequence[Job]) -> Iterator[tuple[list[Job], list[Reading]]]:
     batches = list(_batches(jobs))
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     workers = min(cores, MOST_WORKERS, len(batches))
-    if workers < 2 or sum(map(weight, jobs)) < PARALLEL_BYTES:
+    if workers < 2 or sum(job.weight for job in jobs) < PARALLEL_BYTES:
         yield from ((batch, read_batch(batch)) for batch in batches)
         return
 
@@ -85,10 +79,10 @@ def read_all(jobs: Sequence[Job]) -> Iterator[tuple[list[Job], list[Reading]]]:
 
 def _batches(jobs: Sequence[Job]) -> Iterator[list[Job]]:
     batch: list[Job] = []
-    size, left = 0, sum(map(weight, jobs))
+    size, left = 0, sum(job.weight for job in jobs)
     for job in jobs:
         batch.append(job)
-        size += weight(job)
+        size += job.weight
         if size >= min(max(left // 8, SMALLEST_BATCH_BYTES), LARGEST_BATCH_BYTES):
             yield batch
             batch, size, left = [], 0, left - size

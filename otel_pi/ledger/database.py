@@ -1,21 +1,21 @@
-"""Open the ledger, and run transactions on it."""
+"""One connection to the ledger's file, and transactions on it. `opening` is the way to get one."""
 
-import logging
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any, Self
 
-from otel_pi import clock, limits
-from otel_pi.errors import UserError
+import msgspec
 
-log = logging.getLogger(__name__)
+from otel_pi import limits
+from otel_pi.errors import UserError
 
 FILE_NAME = "ledger.sqlite3"
 BACKUP_NAME = "backup.sqlite3"
-FORMAT = 1
+SIDE_FILES = ("-wal", "-shm")
+FORMAT = 2
 # The first whose upserts need not name their conflict.
 OLDEST_SQLITE = (3, 35)
 APPLICATION_ID = int.from_bytes(b"otpi")
@@ -43,17 +43,33 @@ class LedgerUnavailableError(LedgerError):
     """The cause may pass by itself."""
 
 
+class LedgerReplacedError(LedgerError):
+    """The open file is no longer the ledger. Whoever has it must drop what it knows, and reopen."""
+
+
+class NewerFormatError(LedgerError):
+    """Only a newer release may touch this ledger."""
+
+
 def backup_path(ledger_path: str) -> str:
     return os.path.join(os.path.dirname(ledger_path), BACKUP_NAME)
 
 
-def _set_backup_aside(ledger_path: str) -> None:
-    """A new ledger's backups must not overwrite the last one of a ledger that was lost."""
-    backup = backup_path(ledger_path)
-    kept = f"{backup}.{clock.local(clock.now()):%Y%m%d-%H%M%S}"
-    with suppress(FileNotFoundError):
-        os.rename(backup, kept)
-        log.warning("starting a new ledger; the last one's backup is now %s", kept)
+def insert_into(table: str, columns: Sequence[str]) -> str:
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+
+
+def json_array(values: Iterable[object]) -> str:
+    """A parameter for `IN (SELECT value FROM json_each(?))`, which takes any number of values."""
+    return msgspec.json.encode(list(values)).decode()
+
+
+def _inode(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return status.st_dev, status.st_ino
 
 
 class Ledger:
@@ -62,20 +78,14 @@ class Ledger:
     def __init__(self, path: str, wait_seconds: float = WAIT_SECONDS) -> None:
         if sqlite3.sqlite_version_info < OLDEST_SQLITE:
             raise LedgerError(f"this Python has SQLite {sqlite3.sqlite_version}; 3.35 is needed")
-        self.path = path
-        # SQLite keeps its -wal and -shm files beside this one.
+        self.path, self.folder = path, os.path.dirname(path)
+        # SQLite keeps its side files beside this one.
         self.real_path = os.path.realpath(path)
         # Emptied whenever the ledger may have changed behind this connection's back.
         self.caches: dict[str, Any] = {}
         self._data_version = -1
-        try:
-            os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-            if not os.path.exists(path):
-                _set_backup_aside(path)
-                # Closing a descriptor drops the process's locks on the file, so only ever here.
-                os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-        except OSError as error:
-            raise LedgerError(f"cannot make the ledger {path}: {error.strerror}") from None
+        self._inode = _inode(path)
+        self._index_inode: tuple[int, int] | None = None
         # SQLite would open it all the same, and leave read-only side files that outlast the fault.
         if not os.access(path, os.W_OK):
             raise LedgerUnavailableError(f"the ledger {path} {_CAUSES['SQLITE_READONLY']}")
@@ -91,10 +101,6 @@ class Ledger:
                 self._connection.close()
                 raise
 
-    @classmethod
-    def in_folder(cls, folder: str) -> Self:
-        return cls(os.path.join(folder, FILE_NAME))
-
     def __enter__(self) -> Self:
         return self
 
@@ -104,53 +110,29 @@ class Ledger:
     def close(self) -> None:
         self._connection.close()
 
-    def checkpoint(self) -> None:
-        """Move the log into the main file, which closing does only for the last connection."""
-        # Connecting would make an empty file in the place of one that was moved away.
-        if not os.path.exists(self.path):
-            return
-        # Before 3.51.3, a commit during a checkpoint can corrupt the file, so writers are held off.
-        with self._explained(), closing(sqlite3.connect(self.path, timeout=0)) as holder:
-            try:
-                holder.execute("BEGIN IMMEDIATE")
-            except sqlite3.OperationalError as error:
-                # Whoever is writing will see to it.
-                if error.sqlite_errorname.startswith("SQLITE_BUSY"):
-                    return
-                raise
-            self.execute("PRAGMA wal_checkpoint(PASSIVE)")
-
     def _prepare(self, wait_seconds: float) -> None:
-        with self.reading():
-            empty = self._check_format()
+        # A file that is not ours to change is refused before anything is written to it.
+        self.format()
         self._use_write_ahead_log(wait_seconds)
         # A power cut may lose the last commits, but offsets go with them, so they are read again.
         self.execute("PRAGMA synchronous = NORMAL")
         self.execute("PRAGMA temp_store = MEMORY")
         self.execute("PRAGMA cache_size = -8000")
-        # What `forget` removes is overwritten, where that costs no extra writes.
+        # Some builds overwrite every freed page, which is slow. `forget` rewrites the file instead.
         self.execute("PRAGMA secure_delete = FAST")
         self.execute("PRAGMA wal_autocheckpoint = 0")
         self.execute(f"PRAGMA journal_size_limit = {LOG_BYTES // 4}")
-        if empty:
-            with self.writing():
-                if self._check_format():
-                    self._create()
-            self.checkpoint()
+        with self.reading():
+            self._index_inode = _inode(self.real_path + "-shm")
 
-    def _check_format(self) -> bool:
-        """Refuse a file that is not ours to change, and say whether it is empty."""
-        application, version = self.one("PRAGMA application_id"), self.one("PRAGMA user_version")
-        if application == 0 and not self.one("SELECT count(*) FROM sqlite_master"):
-            return True
-        if application != APPLICATION_ID:
-            raise LedgerError(f"{self.path} is not an otel-pi ledger; it was left untouched")
-        if version > FORMAT:
-            raise LedgerError(
-                f"the ledger {self.path} has format {version}, from a newer otel-pi; "
-                f"this one reads format {FORMAT} and left it untouched"
-            )
-        return False
+    def format(self) -> int:
+        """0 for a file that is still empty."""
+        with self.reading():
+            if self.one("PRAGMA application_id") == APPLICATION_ID:
+                return int(self.one("PRAGMA user_version"))
+            if self.one("SELECT count(*) FROM sqlite_master"):
+                raise LedgerError(f"{self.path} is not an otel-pi ledger; it was left untouched")
+            return 0
 
     def _use_write_ahead_log(self, wait_seconds: float) -> None:
         # SQLite does not apply its busy timeout when two processes change the mode at once.
@@ -163,19 +145,6 @@ class Ledger:
                 if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
-
-    def _create(self) -> None:
-        from platform import node
-
-        with open(os.path.join(os.path.dirname(__file__), "schema.sql"), encoding="utf-8") as file:
-            # `executescript` would commit the open transaction.
-            for statement in file.read().split(";\n"):
-                self.execute(statement)
-        self.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-        self.execute(f"PRAGMA user_version = {FORMAT}")
-        self.set("host", node())
-        self.set("instance", os.urandom(16).hex())
-        self.set("counting_since", clock.now())
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -199,10 +168,12 @@ class Ledger:
             yield
             return
         with self._explained():
+            self._check_still_there()
             self.execute(begin)
             try:
                 version = self.one("PRAGMA data_version")
                 if version != self._data_version:
+                    self._check_not_newer()
                     self._data_version = version
                     self.caches.clear()
                 yield
@@ -212,17 +183,43 @@ class Ledger:
                 self._connection.rollback()
                 raise
 
+    def _check_still_there(self) -> None:
+        """SQLite goes on writing to a deleted file, and all that it writes there is lost."""
+        if _inode(self.path) == self._inode:
+            return
+        if self._index_inode and _inode(self.real_path + "-shm") == self._index_inode:
+            # The main file went alone. Its log would be applied to whatever takes its place.
+            with suppress(sqlite3.DatabaseError):
+                self.execute("PRAGMA wal_checkpoint(FULL)")
+            for ending in SIDE_FILES:
+                with suppress(FileNotFoundError):
+                    os.remove(self.real_path + ending)
+        raise LedgerReplacedError(f"the ledger {self.path} was deleted or replaced while in use")
+
+    def _check_not_newer(self) -> None:
+        found = self.one("PRAGMA user_version")
+        if found > FORMAT and self.one("PRAGMA application_id") == APPLICATION_ID:
+            raise NewerFormatError(
+                f"the ledger {self.path} has format {found}, from a newer otel-pi; this one"
+                f" reads format {FORMAT} and leaves it untouched, so run the newer one instead"
+            )
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
+        except PermissionError:
+            raise self._unavailable("SQLITE_CANTOPEN") from None
         except sqlite3.DatabaseError as error:
             code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
             if code in _DAMAGE:
                 raise self.damaged(str(error)) from None
             if code in _CAUSES:
-                raise LedgerUnavailableError(f"the ledger {self.path} {_CAUSES[code]}") from None
+                raise self._unavailable(code) from None
             raise
+
+    def _unavailable(self, code: str) -> LedgerError:
+        return LedgerUnavailableError(f"the ledger {self.path} {_CAUSES[code]}")
 
     def damaged(self, detail: str) -> LedgerError:
         backup = backup_path(self.path)
@@ -237,22 +234,52 @@ class Ledger:
             if (verdict := self.one("PRAGMA quick_check(1)")) != "ok":
                 raise self.damaged(verdict.splitlines()[-1])
 
+    def checkpoint(self) -> None:
+        """Move the log into the main file, which closing does only for the last connection."""
+        # Connecting would make an empty file in the place of one that was moved away.
+        if _inode(self.path) != self._inode:
+            return
+        # Before 3.51.3, a commit during a checkpoint can corrupt the file, so writers are held off.
+        with self._explained(), closing(sqlite3.connect(self.path, timeout=0)) as holder:
+            try:
+                holder.execute("BEGIN IMMEDIATE")
+            except sqlite3.OperationalError as error:
+                # Whoever is writing will see to it.
+                if error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                    return
+                raise
+            self.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def rewrite(self) -> None:
+        """Leave no deleted byte in the file or its log. This waits for every reader to finish."""
+        with self._explained():
+            self._check_still_there()
+            self.execute("VACUUM")
+            # This mode takes the write lock by itself, and gives 1 if it had to give up.
+            if self.one("PRAGMA wal_checkpoint(TRUNCATE)"):
+                raise self._unavailable("SQLITE_BUSY")
+
     def copy_to(self, path: str) -> None:
         with self._explained():
+            self._check_still_there()
             self.execute("VACUUM INTO ?", (path,))
 
-    def version(self) -> tuple[int, int]:
-        """Differs after any commit, by this connection or another."""
-        with self.reading():
-            return self._data_version, self._connection.total_changes
+    def define(self, name: str, function: Callable[..., str | None]) -> None:
+        """Let SQL call a Python function."""
+        self._connection.create_function(name, -1, function)
 
     def execute(
-        self, sql: str, parameters: Sequence[object] | dict[str, Any] = ()
+        self, sql: str, parameters: Sequence[object] | Mapping[str, Any] = ()
     ) -> sqlite3.Cursor:
         return self._connection.execute(sql, parameters)
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         self._connection.executemany(sql, rows)
+
+    def execute_script(self, script: str) -> None:
+        """Within the open transaction, which `executescript` would commit."""
+        for sql in script.split(";\n"):
+            self.execute(sql)
 
     def one(self, sql: str, *parameters: object) -> Any:
         """The first column of the first row, or None."""
@@ -261,12 +288,3 @@ class Ledger:
 
     def column(self, sql: str, *parameters: object) -> list[Any]:
         return [row[0] for row in self.execute(sql, parameters)]
-
-    def get(self, name: str, default: Any = None) -> Any:
-        with self.reading():
-            value = self.one("SELECT value FROM meta WHERE name = ?", name)
-        return default if value is None else value
-
-    def set(self, name: str, value: object) -> None:
-        with self.writing():
-            self.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (name, value))

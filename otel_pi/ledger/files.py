@@ -1,65 +1,73 @@
 """Which files have been read, and how far."""
 
 import os
-from collections.abc import Iterable
 from typing import NamedTuple
 
-from otel_pi.ledger.database import Ledger
-from otel_pi.sessions.decode import Flaw
+from otel_pi.ledger import pending
+from otel_pi.ledger.database import Ledger, insert_into
+
+# A second cursor at the start of its file.
+FROM_THE_START = b""
 
 
 class KnownFile(NamedTuple):
-    stamp: int
+    session: int | None
+    stat_signature: int
     cursor: bytes | None
+    second_cursor: bytes | None
 
 
-def stamps(ledger: Ledger) -> dict[str, int]:
-    return {os.fsdecode(p): stamp for p, stamp in ledger.execute("SELECT path, stamp FROM files")}
+_INSERT = insert_into("files", ("path", *KnownFile._fields)) + " ON CONFLICT DO NOTHING"
+
+
+def stat_signatures(ledger: Ledger) -> dict[str, int]:
+    rows = ledger.execute("SELECT path, stat_signature FROM files")
+    return {os.fsdecode(path): signature for path, signature in rows}
 
 
 def known(ledger: Ledger, path: str) -> KnownFile | None:
-    query = "SELECT stamp, cursor FROM files WHERE path = ?"
+    query = f"SELECT {', '.join(KnownFile._fields)} FROM files WHERE path = ?"
     row = ledger.execute(query, (os.fsencode(path),)).fetchone()
     return KnownFile(*row) if row else None
 
 
-def save(
-    ledger: Ledger, path: str, session: int | None, stamp: int, cursor: bytes | None
-) -> list[int | None]:
-    """Record a read. If the path now stands for another session, return that and the one before."""
-    row, before = (os.fsencode(path), session, stamp, cursor), None
-    if not ledger.execute("INSERT OR IGNORE INTO files VALUES (NULL, ?, ?, ?, ?)", row).rowcount:
+def save(ledger: Ledger, path: str, file: KnownFile) -> bool:
+    """Record a read, and say whether the path now stands for another session.
+
+    A second read that is due stays due.
+    """
+    row, before = (os.fsencode(path), *file), None
+    if not ledger.execute(_INSERT, row).rowcount:
         before = session_at(ledger, path)
         ledger.execute(
-            "UPDATE files SET session = ?2, stamp = ?3, cursor = ?4 WHERE path = ?1", row
+            "UPDATE files SET session = ?2, stat_signature = ?3, cursor = ?4,"
+            " second_cursor = coalesce(second_cursor, ?5) WHERE path = ?1",
+            row,
         )
-    return [] if before == session else [before, session]
+    if before != file.session:
+        pending.relink(ledger, [before, file.session])
+    return before != file.session
 
 
-def note_flaws(ledger: Ledger, path: str, flaws: Iterable[Flaw]) -> list[Flaw]:
-    """Count skipped lines, and return those that were not counted before."""
-    insert = "INSERT OR IGNORE INTO skips SELECT ?, number, ? FROM files WHERE path = ?"
-    return [
-        flaw
-        for flaw in flaws
-        if ledger.execute(insert, (flaw.reason, flaw.offset, os.fsencode(path))).rowcount
-    ]
-
-
-def skipped_lines(ledger: Ledger) -> dict[str, int]:
-    return dict(ledger.execute("SELECT reason, count(*) FROM skips GROUP BY reason"))
-
-
-def skipped_between(ledger: Ledger, since: int, until: int) -> dict[str, int]:
-    """Those of the sessions that were going on in a period, and of files that are still unread."""
+def to_read_again(ledger: Ledger, session: int | None = None) -> list[tuple[str, str]]:
+    """The path and agent of each file whose second read is due, for one session or for all."""
     rows = ledger.execute(
-        "SELECT reason, count(*) FROM skips JOIN files ON files.number = file"
-        " LEFT JOIN sessions ON sessions.number = session WHERE iif("
-        "   reason = 'no_header', session IS NULL, NOT forgotten AND active_at >= ? AND started < ?"
-        " ) GROUP BY reason",
-        (since, until),
+        "SELECT path, agent FROM files JOIN sessions ON sessions.number = session"
+        f" WHERE second_cursor IS NOT NULL AND {'session = ?' if session else '? IS NULL'}",
+        (session,),
     )
-    return dict(rows)
+    return [(os.fsdecode(path), agent) for path, agent in rows]
+
+
+def awaits_second_read(ledger: Ledger) -> bool:
+    with ledger.reading():
+        return bool(ledger.one("SELECT 1 FROM files WHERE second_cursor IS NOT NULL"))
+
+
+def save_second_cursor(ledger: Ledger, path: str, cursor: bytes | None) -> None:
+    """None says that the second read is over."""
+    update = "UPDATE files SET second_cursor = ? WHERE path = ?"
+    ledger.execute(update, (cursor, os.fsencode(path)))
 
 
 def paths_of(ledger: Ledger, session: int) -> list[str]:
@@ -73,18 +81,10 @@ def session_at(ledger: Ledger, path: str) -> int | None:
 
 
 def adopt(ledger: Ledger, path: str, agent: str) -> None:
-    ledger.execute("INSERT OR IGNORE INTO adopted VALUES (?, ?)", (os.fsencode(path), agent))
+    insert = "INSERT OR IGNORE INTO adopted (path, agent) VALUES (?, ?)"
+    ledger.execute(insert, (os.fsencode(path), agent))
 
 
 def adopted(ledger: Ledger) -> list[tuple[str, str]]:
-    return [(os.fsdecode(path), agent) for path, agent in ledger.execute("SELECT * FROM adopted")]
-
-
-def damaged(ledger: Ledger, most: int) -> list[tuple[str, str, int, int]]:
-    """Path, reason, count and first offset of skipped lines, the worst files first."""
-    rows = ledger.execute(
-        "SELECT path, reason, count(*), min(offset) FROM skips JOIN files ON number = file"
-        " GROUP BY file, reason ORDER BY 3 DESC LIMIT ?",
-        (most,),
-    )
-    return [(os.fsdecode(path), reason, count, offset) for path, reason, count, offset in rows]
+    rows = ledger.execute("SELECT path, agent FROM adopted")
+    return [(os.fsdecode(path), agent) for path, agent in rows]

@@ -1,28 +1,35 @@
-"""Remove sessions, or everything before a date. Their keys stay, so they are not read back in."""
+"""Remove sessions, or everything before a date. Their keys stay, so they are not read back in.
 
-from collections.abc import Iterable
+This deletes rows and blanks names. `backup.erase_forgotten` then takes them off the disk.
+"""
 
-from otel_pi.accounting.facts import Fact, Report
-from otel_pi.ledger import rates, relink, rollups, segments, series, settle
+from collections.abc import Collection
+
+import msgspec
+
+from otel_pi.accounting.facts import Fact
+from otel_pi.accounting.ownership import after_forgetting, without_names
+from otel_pi.ledger import meta, pending, rates, rollups, segments, series, settle, statements
 from otel_pi.ledger.database import Ledger
-from otel_pi.ledger.packing import hour_of, unpack_keys
+from otel_pi.ledger.packing import hour_of, unpack_keys, unpack_parent_hint
+from otel_pi.ledger.sessions import VISIBLE
 
 
-def forget_sessions(ledger: Ledger, numbers: Iterable[int]) -> None:
+def forget_sessions(ledger: Ledger, numbers: Collection[int]) -> None:
     with ledger.writing():
         # So rare that the whole tree may as well be built again.
-        relink.request(ledger, ledger.column("SELECT number FROM sessions"))
+        pending.relink(ledger, ledger.column("SELECT number FROM sessions"))
         for number in numbers:
-            ledger.execute(
-                "UPDATE sessions SET unsettled = 1"
-                " WHERE number IN (SELECT owner FROM reports WHERE session = ?1"
-                " UNION SELECT parent FROM sessions WHERE number = ?1)",
-                (number,),
+            above = ledger.column(
+                "SELECT owner FROM statements WHERE session = ?1"
+                " UNION SELECT parent FROM sessions WHERE number = ?1",
+                number,
             )
-            for table in ("segments", "spend", "activity", "reports", "timelines"):
+            pending.unsettle(ledger, above)
+            for table in ("segments", "spend", "activity", "statements"):
                 ledger.execute(f"DELETE FROM {table} WHERE session = ?", (number,))
             ledger.execute(
-                "UPDATE sessions SET forgotten = 1, name = '', parent = NULL, claimant = NULL"
+                "UPDATE sessions SET forgotten = 1, parent = NULL, claimant = NULL"
                 " WHERE number = ?",
                 (number,),
             )
@@ -31,25 +38,82 @@ def forget_sessions(ledger: Ledger, numbers: Iterable[int]) -> None:
 
 def forget_before(ledger: Ledger, cutoff: int) -> None:
     with ledger.writing():
-        ledger.set("forgotten_before", max(cutoff, ledger.get("forgotten_before", 0)))
-        query = "SELECT DISTINCT session FROM segments WHERE first_at < ?"
-        for session in ledger.column(query, cutoff):
-            # An old report stays, as the base from which its run's later totals rise.
-            segments.erase(ledger, session, lambda f: f.at < cutoff and type(f) is not Report)
+        with meta.changing(ledger) as values:
+            values.forgotten_before = max(cutoff, values.forgotten_before)
+        for session in _remove_before(ledger, cutoff):
             rollups.rebuild(ledger, session, rates.lookup(ledger))
-            ledger.execute("UPDATE sessions SET unsettled = 1 WHERE number = ?", (session,))
+            pending.unsettle(ledger, [session])
         _finish(ledger)
+
+
+def _remove_before(ledger: Ledger, cutoff: int) -> list[int]:
+    touched = ledger.column(
+        "SELECT session FROM segments WHERE first_at < ?1"
+        " UNION SELECT session FROM statements WHERE at < ?1",
+        cutoff,
+    )
+    for session in touched:
+        segments.revise(ledger, session, lambda fact: after_forgetting(fact, cutoff), until=cutoff)
+        if old := statements.older_than(ledger, session, cutoff):
+            statements.add(ledger, session, map(without_names, old))
+    return touched
 
 
 def _finish(ledger: Ledger) -> None:
     settle.settle(ledger, rates.lookup(ledger))
+    blank_all_names(ledger)
     series.reset(ledger)
+
+
+def blank_all_names(ledger: Ledger) -> None:
+    """Of all that has ever been forgotten."""
+    hidden = ledger.column(f"SELECT number FROM sessions WHERE NOT ({VISIBLE})")
+    cutoff = meta.read(ledger).forgotten_before
+    if not (hidden or cutoff):
+        return
+    _remove_before(ledger, cutoff)
+    _remove_copies(ledger)
+    for session in hidden:
+        blank_names(ledger, session)
+    ledger.execute(
+        "DELETE FROM rates WHERE (provider, model) NOT IN (SELECT provider, model FROM spend)"
+    )
+    with meta.changing(ledger) as values:
+        values.must_erase = True
+    ledger.caches.clear()
+
+
+def blank_names(ledger: Ledger, session: int) -> None:
+    """Of a session that is out of sight. If it is resumed, its file is read from the start."""
+    query = "SELECT parent_hint FROM sessions WHERE number = ? AND NOT forgotten"
+    if hint := ledger.one(query, session):
+        # Its descendants may still be in sight, and are linked through it.
+        hint = msgspec.msgpack.encode(
+            msgspec.structs.replace(unpack_parent_hint(hint), subagent="")
+        )
+    ledger.execute(
+        "UPDATE sessions SET project = '', name = '', provider = '', model = '', subagent = '',"
+        " member_of = iif(forgotten, '', member_of), parent_hint = ? WHERE number = ?",
+        (hint, session),
+    )
+    ledger.execute("DELETE FROM timelines WHERE session = ?", (session,))
+    ledger.execute(
+        "UPDATE files SET cursor = NULL, second_cursor = NULL WHERE session = ?", (session,)
+    )
+
+
+def _remove_copies(ledger: Ledger) -> None:
+    """A fork that was read before its original still has the original's facts in the stream."""
+    query = "SELECT keys FROM seen JOIN sessions ON number = session WHERE forgotten"
+    gone = {key for keys in ledger.column(query) for key in unpack_keys(keys)}
+    for session in ledger.column("SELECT DISTINCT session FROM segments WHERE lost IS NOT NULL"):
+        segments.revise(ledger, session, lambda fact: None if fact.key in gone else fact)
 
 
 def is_forgotten(ledger: Ledger, session_id: str, cwd: str, fact: Fact) -> bool:
     """Whether a fact that a file of this session holds is meant to stay out."""
     query = "SELECT 1 FROM sessions WHERE id = ? AND cwd = ? AND forgotten"
-    if fact.at < ledger.get("forgotten_before", 0) or ledger.one(query, session_id, cwd):
+    if fact.at < meta.read(ledger).forgotten_before or ledger.one(query, session_id, cwd):
         return True
     query = "SELECT keys FROM seen JOIN sessions ON number = session WHERE hour = ? AND forgotten"
     return any(fact.key in unpack_keys(keys) for keys in ledger.column(query, hour_of(fact)))

@@ -1,24 +1,37 @@
-"""Only one process may export each stream of a ledger."""
+"""Locks between processes. The system drops one when its holder dies, so none is ever stale."""
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-
-from filelock import FileLock, Timeout
+from contextlib import AbstractContextManager, contextmanager
 
 from otel_pi.errors import UserError
 
 
+class AlreadyRunningError(UserError):
+    """Another process holds the lock."""
+
+
+def sole(command: str, folder: str) -> AbstractContextManager[None]:
+    """For work that one process does for all, such as exporting a stream. A second is refused."""
+    return _locked(command, folder, wait=False)
+
+
+def in_turn(work: str, folder: str) -> AbstractContextManager[None]:
+    return _locked(work, folder, wait=True)
+
+
 @contextmanager
-def sole(command: str, ledger_path: str) -> Iterator[None]:
-    """The system drops the lock when its holder dies, so none is ever stale."""
-    lock = FileLock(os.path.join(os.path.dirname(ledger_path), f"{command}.lock"), mode=0o600)
+def _locked(name: str, folder: str, wait: bool) -> Iterator[None]:
+    # Importing this takes longer than many a command does.
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(os.path.join(folder, f"{name}.lock"), mode=0o600)
     try:
-        os.makedirs(os.path.dirname(ledger_path), mode=0o700, exist_ok=True)
-        lock.acquire(blocking=False)
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        lock.acquire(blocking=wait)
     except Timeout:
-        raise UserError(
-            f"another `otel-pi {command}` is already running on {ledger_path}"
+        raise AlreadyRunningError(
+            f"another `otel-pi {name}` is already running on the ledger in {folder}"
         ) from None
     except OSError as error:
         raise UserError(f"cannot lock {lock.lock_file}: {error.strerror}") from None

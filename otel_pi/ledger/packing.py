@@ -8,17 +8,17 @@ import lz4.block
 import msgspec
 from msgspec import Struct
 
-from otel_pi.accounting.delegation.source import Marker
-from otel_pi.accounting.facts import Fact, Report
+from otel_pi.accounting.delegation.source import ParentHint
+from otel_pi.accounting.facts import Fact, Statement
 from otel_pi.accounting.rollup import Rollup, roll_up
 from otel_pi.clock import HOUR, QUARTER
 
 _encode = msgspec.msgpack.Encoder().encode
-unpack_marker = msgspec.msgpack.Decoder(Marker).decode
+unpack_parent_hint = msgspec.msgpack.Decoder(ParentHint).decode
 _decode = msgspec.msgpack.Decoder(list[Fact]).decode
 
 
-class Parcel(Struct, array_like=True, gc=False):
+class PackedFacts(Struct, array_like=True, gc=False):
     """Facts of one session, none of them twice."""
 
     facts: bytes
@@ -29,15 +29,15 @@ class Parcel(Struct, array_like=True, gc=False):
     keys_by_hour: dict[int, bytes]
     # None if some call needs a price, which only the ledger has.
     rollup: Rollup | None
-    reports: list[Report]
+    statements: list[Statement]
 
 
-def pack_facts(facts: Sequence[Fact]) -> bytes:
+def compress_facts(facts: Sequence[Fact]) -> bytes:
     packed: bytes = lz4.block.compress(_encode(facts))
     return packed
 
 
-def unpack_facts(packed: bytes) -> list[Fact]:
+def decompress_facts(packed: bytes) -> list[Fact]:
     return _decode(lz4.block.decompress(packed))
 
 
@@ -50,29 +50,28 @@ def unpack_keys(packed: bytes) -> tuple[int, ...]:
 
 
 def hour_of(fact: Fact) -> int:
-    return (fact.at - fact.lead) // HOUR
+    return (fact.at - fact.began_ms_ago) // HOUR
 
 
-def make_parcel(facts: Sequence[Fact]) -> Parcel:
+def pack(facts: Sequence[Fact]) -> PackedFacts:
     hours: dict[int, set[int]] = defaultdict(set)
     # Facts come in time order, so the hour seldom has to be looked up.
     start = end = 0
     for fact in facts:
-        if not start <= fact.at - fact.lead < end:
+        if not start <= fact.at - fact.began_ms_ago < end:
             start = hour_of(fact) * HOUR
             end, keys = start + HOUR, hours[start // HOUR]
         keys.add(fact.key)
     if sum(map(len, hours.values())) < len(facts):
         first: dict[int, Fact] = {}
         facts = [fact for fact in facts if first.setdefault(fact.key, fact) is fact]
-    unpriced: list[tuple[str, str]] = []
-    rollup = roll_up(facts, lambda provider, model: unpriced.append((provider, model)))
-    return Parcel(
-        pack_facts(facts),
+    rollup = roll_up(facts, lambda provider, model: None)
+    return PackedFacts(
+        compress_facts(facts),
         len(facts),
         min(rollup.quarters) * QUARTER,
         (max(rollup.quarters) + 1) * QUARTER - 1,
         {hour: pack_keys(keys) for hour, keys in hours.items()},
-        None if unpriced else rollup,
-        [fact for fact in facts if type(fact) is Report],
+        None if rollup.needs_price else rollup,
+        [fact for fact in facts if type(fact) is Statement],
     )

@@ -3,20 +3,20 @@
 import msgspec
 
 from otel_pi.accounting.prices import CardLookup, RateCard
-from otel_pi.ledger import rollups
+from otel_pi.ledger import meta, rollups
 from otel_pi.ledger.database import Ledger
 
-Model = tuple[str, str]
+ModelName = tuple[str, str]
 
 
-def stored_cards(ledger: Ledger) -> dict[Model, RateCard | None]:
+def stored_cards(ledger: Ledger) -> dict[ModelName, RateCard | None]:
     """The rates of every model that has a call without a recorded cost."""
     if "rates" not in ledger.caches:
         ledger.caches["rates"] = {
             (provider, model): card and msgspec.json.decode(card, type=RateCard)
             for provider, model, card in ledger.execute("SELECT provider, model, card FROM rates")
         }
-    cards: dict[Model, RateCard | None] = ledger.caches["rates"]
+    cards: dict[ModelName, RateCard | None] = ledger.caches["rates"]
     return cards
 
 
@@ -48,10 +48,12 @@ def reprice(ledger: Ledger, find: CardLookup) -> None:
     for session in sessions:
         rollups.rebuild(ledger, session, lookup(ledger))
     if sessions:
-        ledger.set("repriced", 1)
+        with meta.changing(ledger) as values:
+            values.repriced = True
 
 
-def _store(ledger: Ledger, model: Model, card: RateCard | None) -> None:
+def _store(ledger: Ledger, model: ModelName, card: RateCard | None) -> None:
     stored_cards(ledger)[model] = card
     text = card and msgspec.json.encode(card).decode()
-    ledger.execute("INSERT OR REPLACE INTO rates VALUES (?, ?, ?)", (*model, text))
+    insert = "INSERT OR REPLACE INTO rates (provider, model, card) VALUES (?, ?, ?)"
+    ledger.execute(insert, (*model, text))

@@ -6,15 +6,14 @@ costs the same however long the history is.
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
-import msgspec
-
-from otel_pi.accounting.delegation.tree import Claim, Link, Node, build_tree, ties
+from otel_pi.accounting.delegation.tree import Claim, Link, SessionNode, build_tree, ties
 from otel_pi.accounting.facts import identity
-from otel_pi.ledger.database import Ledger
-from otel_pi.ledger.packing import unpack_marker
+from otel_pi.ledger import meta, pending
+from otel_pi.ledger.database import Ledger, json_array
+from otel_pi.ledger.packing import unpack_parent_hint
 
 # With more changes than this, building the whole tree is the quicker way.
 FEW = 100
@@ -24,30 +23,29 @@ _NEIGHBOURS = """
     UNION SELECT claimant FROM sessions WHERE number = ?1
     UNION SELECT number FROM sessions WHERE parent = ?1
     UNION SELECT number FROM sessions WHERE claimant = ?1
-    UNION SELECT session FROM reports WHERE owner = ?1
+    UNION SELECT session FROM statements WHERE owner = ?1
     UNION SELECT other.session FROM ties own JOIN ties other
-        ON other.mark = own.mark AND other.sought = NOT own.sought WHERE own.session = ?1
+        ON other.link_key = own.link_key AND other.sought = NOT own.sought WHERE own.session = ?1
 """
 
 
+class _Grouping(NamedTuple):
+    """A statement, with the group that it was last merged into and the owner of that."""
+
+    key: int
+    merged_group: str
+    owner: int
+    claim: Claim
+
+
 class _Part(NamedTuple):
-    nodes: list[Node]
+    nodes: list[SessionNode]
     links: dict[int, Link]
-    # Each report's key, merged group and owner, and then its claim.
-    reports: list[tuple[Any, ...]]
+    statements: list[_Grouping]
 
     @property
     def claims(self) -> Iterator[Claim]:
-        return (Claim._make(row[3:]) for row in self.reports)
-
-
-def request(ledger: Ledger, sessions: Iterable[int | None]) -> None:
-    """Note sessions of which something has changed that bears on the tree."""
-    ledger.execute_many("INSERT OR IGNORE INTO relinks VALUES (?)", [(n,) for n in sessions if n])
-
-
-def is_requested(ledger: Ledger) -> bool:
-    return bool(ledger.one("SELECT 1 FROM relinks"))
+        return (statement.claim for statement in self.statements)
 
 
 def relink(ledger: Ledger) -> None:
@@ -55,18 +53,18 @@ def relink(ledger: Ledger) -> None:
     changed = ledger.column("SELECT session FROM relinks LIMIT ?", FEW + 1)
     ledger.execute("DELETE FROM relinks")
     if len(changed) > FEW:
-        ledger.set("ties_are_stale", 1)
+        with meta.changing(ledger) as values:
+            values.ties_are_stale = True
         _rebuild(ledger, _load(ledger, None))
     elif changed:
-        _index(ledger, None if ledger.get("ties_are_stale") else changed)
+        _index(ledger, None if meta.read(ledger).ties_are_stale else changed)
         _rebuild(ledger, _load(ledger, _connected(ledger, changed)))
 
 
 def _among(column: str, numbers: Collection[int] | None) -> tuple[str, tuple[str, ...]]:
     if numbers is None:
         return column, ()
-    listed = msgspec.json.encode(numbers).decode()
-    return f"{column} IN (SELECT value FROM json_each(?))", (listed,)
+    return f"{column} IN (SELECT value FROM json_each(?))", (json_array(numbers),)
 
 
 def _load(ledger: Ledger, numbers: Collection[int] | None) -> _Part:
@@ -74,20 +72,24 @@ def _load(ledger: Ledger, numbers: Collection[int] | None) -> _Part:
     paths: dict[int, list[str]] = defaultdict(list)
     for session, path in ledger.execute(f"SELECT session, path FROM files WHERE {where}", given):
         paths[session].append(os.fsdecode(path))
-    reports = ledger.execute(
+    statements = ledger.execute(
         "SELECT key, coalesce(merged_group, group_name), owner,"
-        f" at, session, group_name, claim, source, subagent, via FROM reports WHERE {where}",
+        " at, session, group_name, claim, source, subagent, tool_result_key"
+        f" FROM statements WHERE {where}",
         given,
     )
-    part = _Part([], {}, reports.fetchall())
+    part = _Part([], {}, [_Grouping(k, g, owner, Claim(*c)) for k, g, owner, *c in statements])
     where, given = _among("number", numbers)
-    for number, session_id, cwd, started, named, marker, *link in ledger.execute(
-        "SELECT number, id, cwd, started, named_parent, marker, parent, root, source, subagent,"
-        f" member_of, claimant, via FROM sessions WHERE NOT forgotten AND {where}",
+    for number, session_id, cwd, started, named, parent_hint, *link in ledger.execute(
+        "SELECT number, id, cwd, started, named_parent, parent_hint,"
+        " parent, root, source, subagent, member_of, claimant, tool_result_key"
+        f" FROM sessions WHERE NOT forgotten AND {where}",
         given,
     ):
-        marker = marker and unpack_marker(marker)
-        part.nodes.append(Node(number, session_id, cwd, started, named, marker, paths[number]))
+        parent_hint = parent_hint and unpack_parent_hint(parent_hint)
+        part.nodes.append(
+            SessionNode(number, session_id, cwd, started, named, parent_hint, paths[number])
+        )
         part.links[number] = Link._make(link)
     return part
 
@@ -96,9 +98,14 @@ def _index(ledger: Ledger, numbers: Collection[int] | None) -> None:
     where, given = _among("session", numbers)
     ledger.execute(f"DELETE FROM ties WHERE {where}", given)
     part = _load(ledger, numbers)
-    rows = {(identity(mark), sought, n) for mark, sought, n in ties(part.nodes, part.claims)}
-    ledger.execute_many("INSERT INTO ties VALUES (?, ?, ?)", sorted(rows))
-    ledger.set("ties_are_stale", 0)
+    rows = {
+        (identity(link_key), sought, n) for link_key, sought, n in ties(part.nodes, part.claims)
+    }
+    ledger.execute_many(
+        "INSERT INTO ties (link_key, sought, session) VALUES (?, ?, ?)", sorted(rows)
+    )
+    with meta.changing(ledger) as values:
+        values.ties_are_stale = False
 
 
 def _connected(ledger: Ledger, changed: list[int]) -> set[int]:
@@ -129,18 +136,17 @@ def _rebuild(ledger: Ledger, part: _Part) -> None:
     changed = {number: link for number, link in tree.links.items() if link != before[number]}
     ledger.execute_many(
         "UPDATE sessions SET parent = ?, root = ?, source = ?, subagent = ?, member_of = ?,"
-        " claimant = ?, via = ?, unsettled = 1 WHERE number = ?",
+        " claimant = ?, tool_result_key = ? WHERE number = ?",
         [(*link, number) for number, link in changed.items()],
     )
     affected = {above for n in changed for above in (before[n].parent, before[n].claimant)}
     moved = []
-    for key, merged, owner, _, _, group, *_ in part.reports:
-        if (now := tree.owners[group]) != (merged, owner):
-            moved.append((*now, key))
-            affected.update((owner, now[1]))
+    for statement in part.statements:
+        group, owner = tree.owners[statement.claim.group]
+        if (group, owner) != (statement.merged_group, statement.owner):
+            moved.append((group, owner, statement.key))
+            affected.update((statement.owner, owner))
     ledger.execute_many(
-        "UPDATE reports SET merged_group = nullif(?, group_name), owner = ? WHERE key = ?", moved
+        "UPDATE statements SET merged_group = nullif(?, group_name), owner = ? WHERE key = ?", moved
     )
-    ledger.execute_many(
-        "UPDATE sessions SET unsettled = 1 WHERE number = ?", [(n,) for n in affected if n]
-    )
+    pending.unsettle(ledger, affected.union(changed))

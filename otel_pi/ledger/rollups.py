@@ -1,32 +1,64 @@
-"""Keep the `spend` and `activity` tables equal to the owned facts."""
+"""Keep the `spend` and `activity` tables equal to the owned facts.
+
+Their columns are the fields of `SpendRow` and `ActivityRow`, after the session's number.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import Struct, structs
 
 from otel_pi.accounting.prices import CardLookup
-from otel_pi.accounting.rollup import Rollup, roll_up
+from otel_pi.accounting.rollup import SPEND_KEY, ActivityRow, Rollup, SpendRow, roll_up
 from otel_pi.accounting.spend import Spend
 from otel_pi.ledger import segments
-from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.database import Ledger, insert_into
 
-_SUMS = ("calls", "incomplete", "input", "output", "cache_read", "cache_write", "reasoning", "cost")
-_ADD_SPEND = (
-    f"INSERT INTO spend VALUES ({', '.join('?' * 19)}) ON CONFLICT DO UPDATE SET "
-    + ", ".join(f"{column} = {column} + excluded.{column}" for column in _SUMS)
+_SQL_TYPES = {int: "INTEGER", bool: "INTEGER", float: "REAL", str: "TEXT"}
+
+
+class RollupTable(NamedTuple):
+    name: str
+    row: type[Struct]
+    key: tuple[str, ...]
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return "session", *self.row.__struct_fields__
+
+    def definition(self) -> str:
+        fields = (f"{f.name} {_SQL_TYPES[f.type]} NOT NULL" for f in structs.fields(self.row))
+        return (
+            f"CREATE TABLE {self.name} (session INTEGER NOT NULL, {', '.join(fields)},"
+            f" PRIMARY KEY (session, {', '.join(self.key)})) WITHOUT ROWID"
+        )
+
+    def upsert(self) -> str:
+        sums = (name for name in self.row.__struct_fields__ if name not in self.key)
+        added = ", ".join(f"{name} = {name} + excluded.{name}" for name in sums)
+        return f"{insert_into(self.name, self.columns)} ON CONFLICT DO UPDATE SET {added}"
+
+
+SPEND = RollupTable("spend", SpendRow, SPEND_KEY)
+ACTIVITY = RollupTable("activity", ActivityRow, ("quarter", "tool"))
+_ADD_SPEND, _ADD_ACTIVITY = SPEND.upsert(), ACTIVITY.upsert()
+# What a statement's own figures are compared with. A statement holds no estimate of ours.
+RECORDED_SPEND = (
+    "total(input), total(output), total(cache_read), total(cache_write), total(cost - estimated)"
 )
-_ADD_ACTIVITY = (
-    "INSERT INTO activity VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
-    " calls = calls + excluded.calls, errors = errors + excluded.errors"
-)
-# Estimates stay out, since a report's own cost is compared with these sums.
-REPORTABLE = (
-    "total(input), total(output), total(cache_read), total(cache_write),"
-    " total(cost * (pricing = 'reported'))"
-)
+
+
+def create_tables(ledger: Ledger) -> None:
+    """Empty, and in the place of any that there are."""
+    for table in (SPEND, ACTIVITY):
+        ledger.execute(f"DROP TABLE IF EXISTS {table.name}")
+        ledger.execute(table.definition())
+    ledger.execute("CREATE INDEX spend_by_time ON spend (quarter)")
 
 
 def add(ledger: Ledger, session: int, rollup: Rollup) -> None:
-    ledger.execute_many(_ADD_SPEND, [(session, *row) for row in rollup.spend])
-    ledger.execute_many(_ADD_ACTIVITY, [(session, *row) for row in rollup.activity])
+    ledger.execute_many(_ADD_SPEND, [(session, *structs.astuple(r)) for r in rollup.spend])
+    ledger.execute_many(_ADD_ACTIVITY, [(session, *structs.astuple(r)) for r in rollup.activity])
 
 
 def rebuild(ledger: Ledger, session: int, card_for: CardLookup) -> None:
@@ -36,5 +68,6 @@ def rebuild(ledger: Ledger, session: int, card_for: CardLookup) -> None:
 
 
 def as_spend(sums: Sequence[float]) -> Spend:
+    """From the columns of `RECORDED_SPEND`."""
     plain, output, read, write, cost = sums
     return Spend(int(plain), int(output), int(read), int(write), cost)

@@ -1,16 +1,37 @@
+-- The sums by quarter hour are made by `rollups.py`, since they follow from the facts.
 -- Times are epoch milliseconds. Blobs are MessagePack unless said otherwise.
 
-CREATE TABLE meta (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+-- One row. `meta.py` says what each value means.
+CREATE TABLE meta (
+    host TEXT NOT NULL,
+    instance TEXT NOT NULL,
+    counting_since INTEGER NOT NULL,
+    settled INTEGER NOT NULL DEFAULT 0,
+    forgotten_before INTEGER NOT NULL DEFAULT 0,
+    must_erase INTEGER NOT NULL DEFAULT 0,
+    must_fill_in INTEGER NOT NULL DEFAULT 0,
+    ties_are_stale INTEGER NOT NULL DEFAULT 0,
+    price_edition INTEGER NOT NULL DEFAULT 0,
+    repriced INTEGER NOT NULL DEFAULT 0,
+    metered_sessions INTEGER NOT NULL DEFAULT 0,
+    collected INTEGER NOT NULL DEFAULT 0,
+    traces_since INTEGER,
+    history_end INTEGER NOT NULL DEFAULT 0,
+    history_sent INTEGER NOT NULL DEFAULT 0,
+    backfill_until INTEGER
+);
 
 -- How far each file has been read. `session` is null for a file that is none.
 CREATE TABLE files (
     number INTEGER PRIMARY KEY,
     path BLOB NOT NULL UNIQUE, -- in the file system's encoding
     session INTEGER,
-    stamp INTEGER NOT NULL,
-    cursor BLOB
+    stat_signature INTEGER NOT NULL,
+    cursor BLOB,
+    second_cursor BLOB -- null unless a second read is due, and empty until that has begun
 );
 CREATE INDEX files_by_session ON files (session);
+CREATE INDEX files_to_read_again ON files (session) WHERE second_cursor IS NOT NULL;
 
 -- Files outside the roots that the Pi extension asked to have followed.
 CREATE TABLE adopted (path BLOB PRIMARY KEY, agent TEXT NOT NULL) WITHOUT ROWID;
@@ -36,7 +57,7 @@ CREATE TABLE sessions (
     model TEXT NOT NULL,
     -- What the file says about its parent.
     named_parent TEXT NOT NULL,
-    marker BLOB,
+    parent_hint BLOB,
     -- Its place in the tree, by today's knowledge.
     parent INTEGER,
     root INTEGER NOT NULL,
@@ -44,22 +65,25 @@ CREATE TABLE sessions (
     subagent TEXT NOT NULL DEFAULT '',
     member_of TEXT NOT NULL DEFAULT '',
     claimant INTEGER,
-    via INTEGER NOT NULL DEFAULT 0,
-    -- Reported spend that the stream holds, and that child files have since been found to repeat.
+    tool_result_key INTEGER NOT NULL DEFAULT 0,
+    -- Stated spend that the stream holds, and that child files have since been found to repeat.
     prepaid BLOB,
     unsettled INTEGER NOT NULL DEFAULT 1,
     forgotten INTEGER NOT NULL DEFAULT 0,
+    -- Lines of its files that could not be read at all.
+    lost_lines INTEGER NOT NULL DEFAULT 0,
     UNIQUE (id, cwd)
 );
 CREATE INDEX sessions_by_parent ON sessions (parent) WHERE parent IS NOT NULL;
 CREATE INDEX sessions_by_claimant ON sessions (claimant) WHERE claimant IS NOT NULL;
 CREATE INDEX sessions_by_root ON sessions (root);
 CREATE INDEX sessions_by_activity ON sessions (active_at);
+CREATE INDEX sessions_with_lost_lines ON sessions (number) WHERE lost_lines;
 CREATE INDEX forgotten_sessions ON sessions (number) WHERE forgotten;
 CREATE INDEX unsettled_sessions ON sessions (number) WHERE unsettled;
 
 -- Facts, packed as they were read. There are two views of them:
---   owned:    each fact once, in the session that it belongs to today. Reports read this.
+--   owned:    each fact once, in the session that it belongs to today. Queries read this.
 --   streamed: each fact once, in the order first seen, and never revised. Counters and spans do.
 CREATE TABLE segments (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -72,7 +96,7 @@ CREATE TABLE segments (
     last_at INTEGER NOT NULL,
     written INTEGER NOT NULL, -- the file's mtime
     lost BLOB, -- keys that an older session has since taken from the owned view
-    netted BLOB, -- by key, what is left of a call in the stream after a report prepaid it
+    netted BLOB, -- by key, what is left of a call in the stream after a statement prepaid it
     facts BLOB NOT NULL -- LZ4
 );
 CREATE INDEX segments_by_session ON segments (session);
@@ -85,44 +109,8 @@ CREATE TABLE seen (
     UNIQUE (hour, session)
 );
 
--- Rollups of the owned view by quarter hour.
-CREATE TABLE spend (
-    session INTEGER NOT NULL,
-    quarter INTEGER NOT NULL,
-    provider TEXT NOT NULL,
-    model TEXT NOT NULL,
-    kind TEXT NOT NULL,
-    pricing TEXT NOT NULL,
-    failed INTEGER NOT NULL,
-    tool TEXT NOT NULL,
-    subagent TEXT NOT NULL,
-    source TEXT NOT NULL,
-    derived INTEGER NOT NULL,
-    calls INTEGER NOT NULL,
-    incomplete INTEGER NOT NULL,
-    input INTEGER NOT NULL,
-    output INTEGER NOT NULL,
-    cache_read INTEGER NOT NULL,
-    cache_write INTEGER NOT NULL,
-    reasoning INTEGER NOT NULL,
-    cost REAL NOT NULL,
-    PRIMARY KEY (
-        session, quarter, provider, model, kind, pricing, failed, tool, subagent, source, derived
-    )
-) WITHOUT ROWID;
-CREATE INDEX spend_by_time ON spend (quarter);
-
-CREATE TABLE activity (
-    session INTEGER NOT NULL,
-    quarter INTEGER NOT NULL,
-    tool TEXT NOT NULL, -- a newline for prompts
-    calls INTEGER NOT NULL,
-    errors INTEGER NOT NULL,
-    PRIMARY KEY (session, quarter, tool)
-) WITHOUT ROWID;
-
--- Owned reports of delegated work, indexed for reconciling.
-CREATE TABLE reports (
+-- Owned statements of delegated work, indexed for reconciling.
+CREATE TABLE statements (
     key INTEGER PRIMARY KEY,
     session INTEGER NOT NULL,
     at INTEGER NOT NULL,
@@ -131,24 +119,24 @@ CREATE TABLE reports (
     claim TEXT NOT NULL,
     follow TEXT NOT NULL,
     subagent TEXT NOT NULL,
-    via INTEGER NOT NULL,
+    tool_result_key INTEGER NOT NULL,
     merged_group TEXT, -- null unless it is another
     owner INTEGER NOT NULL,
-    report BLOB NOT NULL
+    statement BLOB NOT NULL
 );
-CREATE INDEX reports_by_session ON reports (session);
-CREATE INDEX reports_by_owner ON reports (owner);
-CREATE INDEX reports_to_follow ON reports (at) WHERE follow != '';
+CREATE INDEX statements_by_session ON statements (session);
+CREATE INDEX statements_by_owner ON statements (owner);
+CREATE INDEX statements_to_follow ON statements (at) WHERE follow != '';
 
 -- Sessions whose place in the tree has to be worked out again.
 CREATE TABLE relinks (session INTEGER PRIMARY KEY);
 
--- Hashes of the marks that each session has or seeks, by which a relink finds its relatives.
+-- Hashes of the link keys that each session has or seeks, by which a relink finds its relatives.
 CREATE TABLE ties (
-    mark INTEGER NOT NULL,
+    link_key INTEGER NOT NULL,
     sought INTEGER NOT NULL,
     session INTEGER NOT NULL,
-    PRIMARY KEY (mark, sought, session)
+    PRIMARY KEY (link_key, sought, session)
 ) WITHOUT ROWID;
 CREATE INDEX ties_by_session ON ties (session);
 
@@ -163,7 +151,7 @@ CREATE TABLE rates (
 -- Counters and histograms.
 CREATE TABLE series (
     metric TEXT NOT NULL,
-    labels BLOB NOT NULL,
+    labels TEXT NOT NULL CHECK (typeof(labels) = 'text'), -- a JSON object, without empty values
     value REAL NOT NULL,
     buckets BLOB,
     exemplar BLOB,
@@ -171,8 +159,15 @@ CREATE TABLE series (
     PRIMARY KEY (metric, labels)
 ) WITHOUT ROWID;
 
+-- The label sets of `pi_spend_usd` that have been served in the month that starts at `month`.
+CREATE TABLE served_spend (month INTEGER NOT NULL, labels TEXT NOT NULL, PRIMARY KEY (month, labels))
+WITHOUT ROWID;
+
 CREATE TABLE slots (label TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (label, value))
 WITHOUT ROWID;
+
+-- The last segment that each reader of the stream is done with.
+CREATE TABLE readers (name TEXT PRIMARY KEY, cursor INTEGER NOT NULL) WITHOUT ROWID;
 
 -- Where each reader of the stream stands within a session, and when its open run times out.
 CREATE TABLE timelines (

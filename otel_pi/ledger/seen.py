@@ -64,7 +64,7 @@ def transfer(ledger: Ledger, hour: int, keys: set[int], giver: int, taker: int) 
 def _save(ledger: Ledger, hour: int, session: int, keys: bytes) -> None:
     _hour(ledger, hour).by_session[session] = keys
     ledger.execute(
-        "INSERT INTO seen VALUES (?, ?, ?)"
+        "INSERT INTO seen (hour, session, keys) VALUES (?, ?, ?)"
         " ON CONFLICT (hour, session) DO UPDATE SET keys = excluded.keys",
         (hour, session, keys),
     )

@@ -9,9 +9,19 @@ import msgspec
 from otel_pi import limits
 from otel_pi.accounting.facts import Call, Fact
 from otel_pi.accounting.spend import Spend
-from otel_pi.ledger.database import Ledger
-from otel_pi.ledger.packing import Parcel, pack_facts, pack_keys, unpack_facts, unpack_keys
+from otel_pi.ledger.database import Ledger, insert_into
+from otel_pi.ledger.packing import (
+    PackedFacts,
+    compress_facts,
+    decompress_facts,
+    pack_keys,
+    unpack_keys,
+)
 
+_INSERT = insert_into(
+    "segments",
+    ("session", "owned", "streamed", "derived", "size", "first_at", "last_at", "written", "facts"),
+)
 _decode_netted = msgspec.msgpack.Decoder(dict[int, Spend]).decode
 
 
@@ -26,23 +36,20 @@ class Segment(NamedTuple):
 def add(
     ledger: Ledger,
     session: int,
-    parcel: Parcel,
+    packed: PackedFacts,
     written: int,
     *,
     owned: bool = True,
     streamed: bool = True,
     derived: bool = False,
 ) -> None:
-    extent = parcel.size, parcel.first_at, parcel.last_at
-    ledger.execute(
-        "INSERT INTO segments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?)",
-        (session, owned, streamed, derived, *extent, written, parcel.facts),
-    )
+    extent = packed.size, packed.first_at, packed.last_at
+    ledger.execute(_INSERT, (session, owned, streamed, derived, *extent, written, packed.facts))
 
 
 def _unpack(ledger: Ledger, packed: bytes) -> list[Fact]:
     try:
-        return unpack_facts(packed)
+        return decompress_facts(packed)
     except (lz4.block.LZ4BlockError, ValueError) as error:
         raise ledger.damaged(str(error)) from None
 
@@ -120,21 +127,37 @@ def net(ledger: Ledger, number: int, left: Mapping[int, Spend]) -> None:
 
 
 def take_derived(ledger: Ledger, session: int) -> list[Call]:
-    """Remove and return the session's reconciled reports."""
+    """Remove and return the session's reconciled statements."""
     where = "FROM segments WHERE session = ? AND derived"
     facts = [f for p in ledger.column(f"SELECT facts {where}", session) for f in _unpack(ledger, p)]
     ledger.execute(f"DELETE {where}", (session,))
     return [fact for fact in facts if isinstance(fact, Call)]
 
 
-def erase(ledger: Ledger, session: int, goes: Callable[[Fact], bool]) -> None:
-    """Remove facts from both views."""
-    rows = ledger.execute("SELECT number, facts FROM segments WHERE session = ?", (session,))
+def revise(
+    ledger: Ledger,
+    session: int,
+    revised: Callable[[Fact], Fact | None],
+    since: int = 0,
+    until: int = limits.LATEST_MS,
+) -> bool:
+    """Replace facts in both views, or with None remove them. Says whether any changed."""
+    rows = ledger.execute(
+        "SELECT number, facts FROM segments WHERE session = ? AND last_at >= ? AND first_at <= ?",
+        (session, since, until),
+    )
+    has_changed = False
     for number, packed in rows.fetchall():
-        if kept := [fact for fact in _unpack(ledger, packed) if not goes(fact)]:
+        facts = _unpack(ledger, packed)
+        kept = list(filter(None, map(revised, facts)))
+        if kept == facts:
+            continue
+        has_changed = True
+        if kept:
             ledger.execute(
                 "UPDATE segments SET facts = ?, size = ? WHERE number = ?",
-                (pack_facts(kept), len(kept), number),
+                (compress_facts(kept), len(kept), number),
             )
         else:
             ledger.execute("DELETE FROM segments WHERE number = ?", (number,))
+    return has_changed

@@ -2,17 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from functools import lru_cache
+from typing import NamedTuple, Protocol
 
 import msgspec
 
 from otel_pi import clock
+from otel_pi.ledger import meta, readers
 from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.readers import ReaderName
 
-METER = "meter"
-
+# A series' label values, in the order of its metric's label names.
 Labels = tuple[str, ...]
-SeriesKey = tuple[str, Labels]
+
+
+class Labelled(Protocol):
+    """A metric, as far as storage goes."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def labels(self) -> tuple[str, ...]: ...
+
+
+SeriesKey = tuple[Labelled, Labels]
 
 
 class Exemplar(NamedTuple):
@@ -39,10 +52,22 @@ class Series(msgspec.Struct, gc=False):
 
 
 _encode = msgspec.msgpack.encode
-_labels = msgspec.msgpack.Decoder(Labels).decode
 _buckets = msgspec.msgpack.Decoder(list[int]).decode
 _exemplar = msgspec.msgpack.Decoder(Exemplar).decode
 _COLUMNS = "value, buckets, exemplar, held_until"
+
+
+@lru_cache(maxsize=4096)
+def named_labels(names: tuple[str, ...], values: Labels) -> str:
+    """As in Prometheus, an empty label is the same as none."""
+    named = {name: value for name, value in zip(names, values, strict=True) if value}
+    return msgspec.json.encode(named, order="sorted").decode()
+
+
+@lru_cache(maxsize=16_384)
+def _values(names: tuple[str, ...], stored: str) -> Labels:
+    named = msgspec.json.decode(stored, type=dict[str, str])
+    return tuple(named.get(name, "") for name in names)
 
 
 def _series(value: float, buckets: bytes, exemplar: bytes, held_until: int | None) -> Series:
@@ -53,22 +78,28 @@ def _series(value: float, buckets: bytes, exemplar: bytes, held_until: int | Non
     return Series(value, counts, example, held_until)
 
 
-def load(ledger: Ledger, metric: str) -> dict[Labels, Series]:
-    rows = ledger.execute(f"SELECT labels, {_COLUMNS} FROM series WHERE metric = ?", (metric,))
-    return {_labels(labels): _series(*rest) for labels, *rest in rows}
+def load(ledger: Ledger, metric: Labelled) -> dict[Labels, Series]:
+    """A label that the metric has gained is empty in old series. One that it lost merges them."""
+    found: dict[Labels, Series] = {}
+    query = f"SELECT labels, {_COLUMNS} FROM series WHERE metric = ?"
+    for stored, *rest in ledger.execute(query, (metric.name,)):
+        one = _series(*rest)
+        if (first := found.setdefault(_values(metric.labels, stored), one)) is not one:
+            first.absorb(one)
+    return found
 
 
 def add(ledger: Ledger, increments: Mapping[SeriesKey, Series]) -> None:
     query = f"SELECT {_COLUMNS} FROM series WHERE metric = ? AND labels = ?"
     for (metric, labels), increment in increments.items():
-        key = metric, _encode(labels)
+        key = metric.name, named_labels(metric.labels, labels)
         row = ledger.execute(query, key).fetchone()
-        series = _series(*row) if row else Series()
+        series = _series(*row) if row else Series(held_until=increment.held_until)
         series.absorb(increment)
         buckets = _encode(series.buckets) if series.buckets else None
         exemplar = _encode(series.exemplar) if series.exemplar else None
         ledger.execute(
-            "INSERT OR REPLACE INTO series VALUES (?, ?, ?, ?, ?, ?)",
+            f"INSERT OR REPLACE INTO series (metric, labels, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)",
             (*key, series.value, buckets, exemplar, series.held_until),
         )
 
@@ -76,7 +107,22 @@ def add(ledger: Ledger, increments: Mapping[SeriesKey, Series]) -> None:
 def save_holds(ledger: Ledger, holds: Mapping[SeriesKey, int]) -> None:
     ledger.execute_many(
         "UPDATE series SET held_until = ? WHERE metric = ? AND labels = ?",
-        [(until, metric, _encode(labels)) for (metric, labels), until in holds.items()],
+        [(until, m.name, named_labels(m.labels, labels)) for (m, labels), until in holds.items()],
+    )
+
+
+def served_spend(ledger: Ledger, month: int, names: tuple[str, ...]) -> set[Labels]:
+    query = "SELECT labels FROM served_spend WHERE month = ?"
+    return {_values(names, stored) for stored in ledger.column(query, month)}
+
+
+def add_served_spend(
+    ledger: Ledger, month: int, names: tuple[str, ...], label_sets: Iterable[Labels]
+) -> None:
+    ledger.execute("DELETE FROM served_spend WHERE month != ?", (month,))
+    ledger.execute_many(
+        "INSERT OR IGNORE INTO served_spend (month, labels) VALUES (?, ?)",
+        [(month, named_labels(names, labels)) for labels in label_sets],
     )
 
 
@@ -91,15 +137,15 @@ def slots(ledger: Ledger) -> dict[str, set[str]]:
 
 def take_slot(ledger: Ledger, label: str, value: str) -> None:
     slots(ledger)[label].add(value)
-    ledger.execute("INSERT OR IGNORE INTO slots VALUES (?, ?)", (label, value))
+    ledger.execute("INSERT OR IGNORE INTO slots (label, value) VALUES (?, ?)", (label, value))
 
 
 def recent_values(ledger: Ledger) -> Iterable[tuple[str, str]]:
     """Each label's values in the owned view, the most recently used first."""
     for labels, rows, time in (
-        (("agent", "project"), "sessions WHERE NOT forgotten", "active_at"),
+        (("agent", "project"), "sessions WHERE project != ''", "active_at"),
         (("provider", "model", "kind"), "spend", "quarter"),
-        (("tool",), "activity WHERE tool != char(10)", "quarter"),
+        (("tool",), "activity WHERE calls", "quarter"),
     ):
         for label in labels:
             query = f"SELECT {label} FROM {rows} GROUP BY 1 ORDER BY max({time}) DESC"
@@ -108,9 +154,10 @@ def recent_values(ledger: Ledger) -> Iterable[tuple[str, str]]:
 
 def reset(ledger: Ledger) -> None:
     """Have the counters built again from the facts that are left."""
-    ledger.execute("DELETE FROM series")
-    ledger.execute("DELETE FROM slots")
-    ledger.execute("DELETE FROM timelines WHERE reader = ?", (METER,))
-    ledger.execute("DELETE FROM meta WHERE name IN (?, 'collected')", (f"{METER}_cursor",))
-    ledger.set("counting_since", clock.now())
+    for table in ("series", "slots", "served_spend"):
+        ledger.execute(f"DELETE FROM {table}")
+    for reader in (ReaderName.METER, ReaderName.DETAIL_METER):
+        readers.restart(ledger, reader)
+    with meta.changing(ledger) as values:
+        values.counting_since, values.collected = clock.now(), 0
     ledger.caches.clear()

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from otel_pi.accounting.delegation.source import Marker
-from otel_pi.ledger import relink
+from otel_pi.accounting.delegation.source import ParentHint
+from otel_pi.ledger import pending
 from otel_pi.ledger.database import Ledger
 
 
@@ -24,7 +24,7 @@ class Description(msgspec.Struct, array_like=True, gc=False):
     provider: str
     model: str
     named_parent: str
-    marker: Marker | None
+    parent_hint: ParentHint | None
     # Whether the file grew since it was last read. If not, it may be an old copy.
     appended: bool
 
@@ -45,13 +45,13 @@ class Session(NamedTuple):
     source: str
     subagent: str
     claimant: int | None
-    via: int
+    tool_result_key: int
 
 
 _SELECT = f"SELECT {', '.join(Session._fields)} FROM sessions"
 # A session that ended before a forgotten date is out of sight, unless it has spend after it.
 VISIBLE = """NOT forgotten AND (
-    active_at >= coalesce((SELECT value FROM meta WHERE name = 'forgotten_before'), 0)
+    active_at >= (SELECT forgotten_before FROM meta)
     OR EXISTS (
         SELECT 1 FROM sessions member CROSS JOIN spend ON spend.session = member.number
         WHERE member.number = sessions.number OR member.root = sessions.number
@@ -61,33 +61,35 @@ VISIBLE = """NOT forgotten AND (
 
 def describe(ledger: Ledger, new: Description) -> int:
     """Add or update a session, and return its number."""
-    marker = new.marker and msgspec.msgpack.encode(new.marker)
+    parent_hint = new.parent_hint and msgspec.msgpack.encode(new.parent_hint)
     row = new.id, new.cwd, new.agent, new.project, new.started, new.active_at or new.started
     inserted = ledger.execute(
         "INSERT INTO sessions (id, cwd, agent, project, started, active_at, name, provider,"
-        " model, named_parent, marker, root) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
+        " model, named_parent, parent_hint, root) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
         # Its own root, until a relink says otherwise.
         " (SELECT coalesce(max(number), 0) + 1 FROM sessions)) ON CONFLICT DO NOTHING",
-        (*row, new.name or "", new.provider, new.model, new.named_parent, marker),
+        (*row, new.name or "", new.provider, new.model, new.named_parent, parent_hint),
     )
     if inserted.rowcount:
         return inserted.lastrowid or 0
     known = ledger.execute(
-        "SELECT number, active_at, started, named_parent, marker FROM sessions"
+        "SELECT number, active_at, started, named_parent, parent_hint FROM sessions"
         " WHERE id = ? AND cwd = ?",
         (new.id, new.cwd),
     ).fetchone()
     # An export or import is the same session, but the original knows best where it came from.
-    number, active_at, started, named_parent, known_marker = known
+    number, active_at, started, named_parent, known_hint = known
+    before = started, named_parent, known_hint
     if new.started < started:
         started, named_parent = new.started, new.named_parent
-    origin = started, named_parent or new.named_parent, marker or known_marker
-    if origin != tuple(known[2:]):
-        relink.request(ledger, [number])
+    origin = started, named_parent or new.named_parent, parent_hint or known_hint
+    if origin != before:
+        pending.relink(ledger, [number])
     ledger.execute(
-        "UPDATE sessions SET started = ?, named_parent = ?, marker = ?, unsettled = 1"
-        " WHERE number = ? AND NOT forgotten",
-        (*origin, number),
+        "UPDATE sessions SET started = ?, named_parent = ?, parent_hint = ?,"
+        # `forget --before` blanks the project of a session that may yet be resumed.
+        " project = iif(project = '', ?, project) WHERE number = ? AND NOT forgotten",
+        (*origin, new.project, number),
     )
     if new.appended or (new.active_at or new.started) >= active_at:
         ledger.execute(
@@ -100,6 +102,14 @@ def describe(ledger: Ledger, new: Description) -> int:
 
 def get(ledger: Ledger, number: int) -> Session:
     return Session(*ledger.execute(f"{_SELECT} WHERE number = ?", (number,)).fetchone())
+
+
+def is_visible(ledger: Ledger, number: int) -> bool:
+    return bool(ledger.one(f"SELECT 1 FROM sessions WHERE number = ? AND {VISIBLE}", number))
+
+
+def with_lost_lines(ledger: Ledger) -> list[int]:
+    return ledger.column("SELECT number FROM sessions WHERE lost_lines AND NOT forgotten")
 
 
 def _select(ledger: Ledger, condition: str, *parameters: object) -> list[Session]:
@@ -123,9 +133,9 @@ def in_project(ledger: Ledger, project: str) -> list[Session]:
     return _select(ledger, "project = ?", project)
 
 
-def started_by(ledger: Ledger, claimant: int, via: int) -> list[Session]:
+def started_by(ledger: Ledger, claimant: int, tool_result_key: int) -> list[Session]:
     """The children that one tool result claimed."""
-    return _select(ledger, "claimant = ? AND via = ?", claimant, via)
+    return _select(ledger, "claimant = ? AND tool_result_key = ?", claimant, tool_result_key)
 
 
 def with_id(ledger: Ledger, session_id: str) -> list[Session]:

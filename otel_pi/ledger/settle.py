@@ -1,49 +1,50 @@
-"""End a catch-up: reconcile reports with child files, and open the stream to its readers.
+"""End a catch-up: reconcile statements with child files, and open the stream to its readers.
 
-Readers stop at the last settled segment. Until then a call can still be netted against a report
-that was streamed before the child's file turned up, so that no counter has to fall.
+Say a parent has just stated that its subagent cost $3, and the child's file holds $2.
+
+1. `relink` finds that the file belongs to that parent.
+2. What the parent's statements added until now, say $0.50, is taken out of the owned view.
+3. `reconcile` works out that they add $1 beyond the file, and that goes in instead.
+4. `corrections` compares the two, and the rise of $0.50 joins the stream. Had the figure fallen,
+   the difference would be netted against the child's calls that readers have yet to see.
+5. `meta.settled` moves to the last segment, and only now do the readers see any of this.
+
+Children come before their parents, since a statement may include what its child delegated.
 """
 
-from collections.abc import Iterable
 from functools import partial
 from itertools import chain
 
 import msgspec
 
 from otel_pi import limits
-from otel_pi.accounting.delegation.reconcile import Child, reconcile
+from otel_pi.accounting.corrections import Rise, corrections, could_be_prepaid, net
+from otel_pi.accounting.delegation.reconcile import ChildSpend, reconcile
 from otel_pi.accounting.delegation.sources.spooled import NO_SESSION, SHELL
 from otel_pi.accounting.delegation.spools import beyond_spools
-from otel_pi.accounting.facts import ASSISTANT, Call, identity
+from otel_pi.accounting.facts import ASSISTANT, Call
 from otel_pi.accounting.prices import CardLookup
 from otel_pi.accounting.rollup import roll_up
 from otel_pi.accounting.spend import NOTHING, Spend, total
-from otel_pi.ledger import relink, reports, rollups, segments, spools
+from otel_pi.ledger import meta, pending, relink, rollups, segments, spools, statements
 from otel_pi.ledger.database import Ledger
-from otel_pi.ledger.packing import make_parcel
+from otel_pi.ledger.packing import pack
 
 # What each session delegated through a source, for those whose whole subtree is reconciled.
 _Below = dict[tuple[int, str], Spend]
 
 
 class UnreadChildrenError(Exception):
-    """A report exceeds child files that may have more by now. Nothing was changed."""
+    """A statement exceeds child files that may have more by now. Nothing was changed."""
 
 
 def settled_through(ledger: Ledger) -> int:
-    return int(ledger.get("settled", 0))
-
-
-def is_settled(ledger: Ledger) -> bool:
-    with ledger.reading():
-        return not (
-            relink.is_requested(ledger) or ledger.one("SELECT 1 FROM sessions WHERE unsettled")
-        )
+    return meta.read(ledger).settled
 
 
 def settle(ledger: Ledger, card_for: CardLookup, scanned_at: int = limits.LATEST_MS) -> None:
     """`scanned_at` is a time up to which all that was written to any file is known to be read."""
-    if is_settled(ledger):
+    if pending.is_settled(ledger):
         return
     with ledger.writing():
         relink.relink(ledger)
@@ -55,19 +56,16 @@ def settle(ledger: Ledger, card_for: CardLookup, scanned_at: int = limits.LATEST
         }
         below: _Below = {}
         after = {owner: _reconcile(ledger, owner, card_for, below) for owner in owners}
-        # Compared across owners, since a report moves when an older session turns out to hold it.
-        old = {call.key: call.spend for calls in before.values() for call in calls}
-        new = {call.key: call.spend for calls in after.values() for call in calls}
-        for owner in owners:
-            fallen = total(call.spend.beyond(new.get(call.key, NOTHING)) for call in before[owner])
-            _stream_rises(ledger, owner, after[owner], old, scanned_at)
+        for owner, (rises, fallen) in corrections(before, after).items():
+            _stream_rises(ledger, owner, rises, scanned_at)
             _apply_prepaid(ledger, owner, fallen)
         ledger.execute("UPDATE sessions SET unsettled = 0 WHERE unsettled")
-        ledger.set("settled", segments.last_number(ledger))
+        with meta.changing(ledger) as values:
+            values.settled = segments.last_number(ledger)
 
 
 def _owners_deepest_first(ledger: Ledger) -> list[int]:
-    """The sessions with reports that an unsettled session may bear on."""
+    """The sessions with statements that an unsettled session may bear on."""
     owners = ledger.column(
         """
         WITH RECURSIVE above (number) AS (
@@ -76,7 +74,7 @@ def _owners_deepest_first(ledger: Ledger) -> list[int]:
             UNION SELECT claimant FROM above JOIN sessions USING (number) WHERE claimant
         )
         SELECT number FROM above
-        WHERE EXISTS (SELECT 1 FROM reports WHERE owner = above.number)
+        WHERE EXISTS (SELECT 1 FROM statements WHERE owner = above.number)
            OR EXISTS (SELECT 1 FROM segments WHERE session = above.number AND derived)
            OR EXISTS (SELECT 1 FROM sessions WHERE parent = above.number AND source = ?)
         """,
@@ -106,18 +104,19 @@ def _children(ledger: Ledger, owner: int) -> list[tuple[int, str, str]]:
 
 
 def _sum(ledger: Ledger, session: int, condition: str, *parameters: object) -> Spend:
-    query = f"SELECT {rollups.REPORTABLE} FROM spend WHERE session = ? AND {condition}"
+    query = f"SELECT {rollups.RECORDED_SPEND} FROM spend WHERE session = ? AND {condition}"
     return rollups.as_spend(ledger.execute(query, (session, *parameters)).fetchone())
 
 
 def _replies_of_children(ledger: Ledger, owner: int) -> dict[tuple[int, bool], Spend]:
     """By child, and by whether they failed."""
     rows = ledger.execute(
-        f"SELECT session, failed, {rollups.REPORTABLE} FROM spend WHERE kind = ?2 AND session IN"
-        " (SELECT number FROM sessions WHERE parent = ?1 OR claimant = ?1) GROUP BY 1, 2",
+        f"SELECT session, failed, {rollups.RECORDED_SPEND} FROM spend WHERE kind = ?2"
+        " AND session IN (SELECT number FROM sessions WHERE parent = ?1 OR claimant = ?1)"
+        " GROUP BY session, failed",
         (owner, ASSISTANT),
     )
-    return {row[:2]: rollups.as_spend(row[2:]) for row in rows}
+    return {(child, failed): rollups.as_spend(sums) for child, failed, *sums in rows}
 
 
 def _below(ledger: Ledger, owner: int, session: int, source: str, known: _Below) -> Spend:
@@ -138,7 +137,7 @@ def _below(ledger: Ledger, owner: int, session: int, source: str, known: _Below)
 def _reconcile(ledger: Ledger, owner: int, card_for: CardLookup, below: _Below) -> list[Call]:
     replies = _replies_of_children(ledger, owner)
     children = [
-        Child(
+        ChildSpend(
             source,
             group,
             replies.get((child, False), NOTHING),
@@ -148,33 +147,24 @@ def _reconcile(ledger: Ledger, owner: int, card_for: CardLookup, below: _Below) 
         for child, source, group in _children(ledger, owner)
         if source not in (NO_SESSION, SHELL)
     ]
-    groups = reports.groups_of(ledger, owner)
-    calls = reconcile(groups, children, ledger.get("forgotten_before", 0))
+    groups = statements.groups_of(ledger, owner)
+    calls = reconcile(groups, children, meta.read(ledger).forgotten_before)
     if calls and (spooled := spools.spools_of(ledger, owner)):
         calls = beyond_spools(calls, list(chain.from_iterable(groups.values())), spooled)
     ledger.execute("DELETE FROM spend WHERE session = ? AND derived", (owner,))
     if calls:
-        segments.add(ledger, owner, make_parcel(calls), 0, streamed=False, derived=True)
+        segments.add(ledger, owner, pack(calls), 0, streamed=False, derived=True)
         rollups.add(ledger, owner, roll_up(calls, card_for))
     return calls
 
 
-def _stream_rises(
-    ledger: Ledger, owner: int, calls: Iterable[Call], old: dict[int, Spend], scanned_at: int
-) -> None:
-    rises = []
-    for call in calls:
-        if rise := call.spend.beyond(old.get(call.key, NOTHING)):
-            if (
-                call.at > scanned_at
-                and (report := reports.get(ledger, call.key))
-                and report.has_files
-            ):
-                raise UnreadChildrenError
-            rises.append(call.with_spend(rise))
-            rises[-1].key = identity(call.key, call.spend)
+def _stream_rises(ledger: Ledger, owner: int, rises: list[Rise], scanned_at: int) -> None:
+    for key, call in rises:
+        statement = statements.get(ledger, key) if call.at > scanned_at else None
+        if statement and statement.has_files:
+            raise UnreadChildrenError
     if rises:
-        segments.add(ledger, owner, make_parcel(rises), 0, owned=False)
+        segments.add(ledger, owner, pack([rise.call for rise in rises]), 0, owned=False)
 
 
 def _apply_prepaid(ledger: Ledger, owner: int, fallen: Spend) -> None:
@@ -186,21 +176,16 @@ def _apply_prepaid(ledger: Ledger, owner: int, fallen: Spend) -> None:
     family, spooled = [owner], set()
     for member in family:
         for child, source, _ in _children(ledger, member):
-            # A child that no extension started is covered by no report.
+            # A child that no extension started is covered by no statement.
             if source not in ("", SHELL) and child not in family:
                 family.append(child)
                 spooled.update([child] if source == NO_SESSION else [])
     unsettled = settled_through(ledger), segments.last_number(ledger)
     for session in family:
         for segment in list(segments.streamed(ledger, *unsettled, session)):
-            left = {}
-            for call in segment.facts:
-                if not (prepaid and isinstance(call, Call)):
-                    continue
-                is_reply = call.kind == ASSISTANT and session != owner
-                if call.derived or is_reply or (call.via and session in spooled):
-                    left[call.key] = call.spend.beyond(prepaid)
-                    prepaid = prepaid.beyond(call.spend)
+            place = session != owner, session in spooled
+            calls = (f for f in segment.facts if type(f) is Call and could_be_prepaid(f, *place))
+            left, prepaid = net(calls, prepaid)
             if left:
                 segments.net(ledger, segment.number, left)
     packed = msgspec.msgpack.encode(prepaid) if prepaid else None

@@ -1,35 +1,37 @@
 """A session's spooled children, and the calls in it that repeat them."""
 
 from otel_pi.accounting.delegation.sources.spooled import NO_SESSION, SHELL
-from otel_pi.accounting.delegation.spools import Results, Spool, as_report
+from otel_pi.accounting.delegation.spools import SpooledChild, as_statement, repeated_by
 from otel_pi.accounting.facts import ASSISTANT, DELEGATED_KINDS, Call
 from otel_pi.accounting.prices import CardLookup
 from otel_pi.accounting.spend import NOTHING, Spend
 from otel_pi.clock import QUARTER
-from otel_pi.ledger import reports, rollups, segments
+from otel_pi.ledger import rollups, segments, statements
 from otel_pi.ledger.database import Ledger
-from otel_pi.ledger.packing import unpack_marker
+from otel_pi.ledger.packing import unpack_parent_hint
 
 
-def spools_of(ledger: Ledger, parent: int) -> list[Spool]:
+def spools_of(ledger: Ledger, parent: int) -> list[SpooledChild]:
     rows = ledger.execute(
-        "SELECT number, started, marker FROM sessions WHERE parent = ? AND source = ?",
+        "SELECT number, started, parent_hint FROM sessions WHERE parent = ? AND source = ?",
         (parent, NO_SESSION),
     )
     return [
-        Spool(started, unpack_marker(marker).tool_calls, _reportable(ledger, child))
-        for child, started, marker in rows.fetchall()
+        SpooledChild(
+            started, unpack_parent_hint(parent_hint).tool_calls, _recorded_spend(ledger, child)
+        )
+        for child, started, parent_hint in rows.fetchall()
     ]
 
 
-def _reportable(ledger: Ledger, child: int) -> Spend:
+def _recorded_spend(ledger: Ledger, child: int) -> Spend:
     sums = ledger.execute(
         f"""
         WITH RECURSIVE below (number) AS (
             SELECT ? UNION SELECT s.number FROM below JOIN sessions s ON s.parent = below.number
             WHERE s.source NOT IN ('', ?)
         )
-        SELECT {rollups.REPORTABLE} FROM spend
+        SELECT {rollups.RECORDED_SPEND} FROM spend
         WHERE session IN below AND kind IN {(ASSISTANT, *DELEGATED_KINDS)}
         """,
         (child, SHELL),
@@ -38,7 +40,7 @@ def _reportable(ledger: Ledger, child: int) -> Spend:
 
 
 def reopen_calls(ledger: Ledger, owner: int, settled: int, card_for: CardLookup) -> list[Call]:
-    """Turn the calls that a spool repeats into reports, to be reconciled like any other.
+    """Turn the calls that a spool repeats into statements, to be reconciled like any other.
 
     Those that the stream's readers may have seen are returned. The rest leave the stream.
     """
@@ -55,17 +57,16 @@ def reopen_calls(ledger: Ledger, owner: int, settled: int, card_for: CardLookup)
         for quarter in quarters
         for segment in segments.owned(ledger, owner, quarter * QUARTER, (quarter + 1) * QUARTER)
         for call in segment.facts
-        if type(call) is Call and call.via and not call.derived
+        if type(call) is Call and call.tool_result_key and not call.derived
     ]
     if not told_once:
         return []
-    repeated = set().union(*map(Results(told_once).of, spools_of(ledger, owner)))
-    calls = {call.key: call for call in told_once if call.via in repeated}
+    calls = {call.key: call for call in repeated_by(spools_of(ledger, owner), told_once)}
     if not calls:
         return []
     segments.disown(ledger, owner, set(calls))
     rollups.rebuild(ledger, owner, card_for)
-    reports.insert(ledger, owner, map(as_report, calls.values()))
+    statements.insert(ledger, owner, map(as_statement, calls.values()))
     for segment in list(segments.streamed(ledger, settled, segments.last_number(ledger), owner)):
         if unread := [fact.key for fact in segment.facts if calls.pop(fact.key, None)]:
             segments.net(ledger, segment.number, dict.fromkeys(unread, NOTHING))

@@ -3,39 +3,16 @@
 import os
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
-from typing import NamedTuple
 
 from otel_pi import __version__
 from otel_pi.accounting.facts import identity
-from otel_pi.accounting.prices import Period, RateCard, Rates
+from otel_pi.accounting.prices import RateCard, RatePeriod, Rates
 from otel_pi.pricing import vendors
+from otel_pi.pricing.sources import FALLBACK, PI, PUBLIC, USER, last_download
 from otel_pi.sessions.models import Catalog, ModelCost
 from otel_pi.sessions.roots import agent_folders
-from otel_pi.settings import Settings, state_folder
+from otel_pi.settings import Settings
 from otel_pi.settings.prices import Price, PriceTier
-
-USER = "your table"
-PI = "Pi's catalogs"
-PUBLIC = "public list"
-FALLBACK = "your fallback"
-
-
-class Download(NamedTuple):
-    """A copy of the public list that the user asked for."""
-
-    path: str
-    modified_ns: int
-
-
-def download_path() -> str:
-    return os.path.join(state_folder(), "public-prices.json")
-
-
-def last_download() -> Download | None:
-    try:
-        return Download(download_path(), os.stat(download_path()).st_mtime_ns)
-    except OSError:
-        return None
 
 
 class PriceBook:
@@ -56,7 +33,7 @@ class PriceBook:
         download = last_download()
         # An upgrade brings a list that is likely newer than an old download.
         listed = max(installed, download.modified_ns if download else 0)
-        edition = identity(__version__, listed, self._table, catalog.stamps())
+        edition = identity(__version__, listed, self._table, catalog.stat_signatures())
         if edition != self._edition:
             self._edition, self.catalog = edition, catalog
             self.download = download if listed != installed else None
@@ -144,7 +121,7 @@ def _target(provider: str, alias: str) -> tuple[str, str]:
 
 
 def _card(source: str, key: str, tiers: list[Rates]) -> RateCard:
-    return RateCard(source, key, (Period(tuple(sorted(tiers, key=lambda tier: tier.above))),))
+    return RateCard(source, key, (RatePeriod(tuple(sorted(tiers, key=lambda tier: tier.above))),))
 
 
 def _user_rates(price: Price | PriceTier, above: int) -> Rates:

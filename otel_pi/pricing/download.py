@@ -9,8 +9,8 @@ from genai_prices.update_prices import DEFAULT_UPDATE_URL
 
 from otel_pi import limits
 from otel_pi.errors import UserError
-from otel_pi.pricing.book import download_path
 from otel_pi.pricing.public import all_rates, parse_list
+from otel_pi.pricing.sources import download_path
 from otel_pi.replace import replace_file
 
 MOST_BYTES = 16 * limits.MIB

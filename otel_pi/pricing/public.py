@@ -12,8 +12,8 @@ from genai_prices import types
 from genai_prices.data_snapshot import get_snapshot
 
 from otel_pi import clock
-from otel_pi.accounting.prices import Period, RateCard, Rates
-from otel_pi.pricing.book import PUBLIC, Download
+from otel_pi.accounting.prices import RateCard, RatePeriod, Rates
+from otel_pi.pricing.sources import PUBLIC, Download
 from otel_pi.pricing.vendors import PUBLIC_IDS
 from otel_pi.sessions.blocks import read_small
 
@@ -63,7 +63,7 @@ def public_card(provider: str, model: str, downloaded: Download | None) -> RateC
     return RateCard(PUBLIC, f"{listed.id}/{found.id}", periods) if periods else None
 
 
-def _periods(model: types.ModelInfo) -> tuple[Period, ...]:
+def _periods(model: types.ModelInfo) -> tuple[RatePeriod, ...]:
     prices = model.prices
     conditional = prices if isinstance(prices, list) else [types.ConditionalPrice(prices=prices)]
     return tuple(period for price in conditional if (period := _period(price)))
@@ -88,7 +88,7 @@ def _names(clause: Any) -> Iterator[str]:
             yield value
 
 
-def _period(price: types.ConditionalPrice) -> Period | None:
+def _period(price: types.ConditionalPrice) -> RatePeriod | None:
     rates = vars(price.prices)
     if rates.get("input_mtok") is None or rates.get("output_mtok") is None:
         return None
@@ -97,10 +97,10 @@ def _period(price: types.ConditionalPrice) -> Period | None:
     tiers = tuple(_rates(rates, start) for start in starts)
     match price.constraint:
         case types.StartDateConstraint(start_date=day):
-            return Period(tiers, since=clock.millis(datetime.combine(day, time(), UTC)))
+            return RatePeriod(tiers, since=clock.millis(datetime.combine(day, time(), UTC)))
         case types.TimeOfDateConstraint(start_time=start, end_time=end):
-            return Period(tiers, hours=(_utc_millis(start), _utc_millis(end)))
-    return Period(tiers)
+            return RatePeriod(tiers, hours=(_utc_millis(start), _utc_millis(end)))
+    return RatePeriod(tiers)
 
 
 def _rates(rates: dict[str, Any], above: int) -> Rates:

@@ -1,27 +1,35 @@
-"""Do a large catch-up in a process of its own, which gives all its memory back when it ends."""
+"""Do large work in a process of its own, which gives all its memory back when it ends."""
 
 import logging
 import os
 import sys
 import threading
 from subprocess import PIPE
+from typing import Literal
 
 import msgspec
 
 from otel_pi import clock
 from otel_pi.errors import UserError
-from otel_pi.ingest.catch_up import Ingest, Progress
+from otel_pi.ingest.catch_up import Ingest
+from otel_pi.ingest.second_read import read_again
 from otel_pi.ingest.workers import spare_the_collector
-from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.opening import open_ledger
+from otel_pi.progress import Progress, no_progress
+from otel_pi.queries.accounts import accounts_of
 from otel_pi.settings import Settings
-from otel_pi.telemetry.meter import Meter
+from otel_pi.telemetry.metrics.meter import DetailMeter, UsageMeter
 from otel_pi.text import printable
 
 log = logging.getLogger(__name__)
 
 
+Task = Literal["catch up", "detail"]
+
+
 class Order(msgspec.Struct):
-    ledger_path: bytes
+    task: Task
+    folder: bytes
     settings: Settings
 
 
@@ -31,7 +39,7 @@ class News(msgspec.Struct, omit_defaults=True):
     failure: str = ""
 
 
-async def catch_up_apart(ingest: Ingest, progress: Progress | None) -> None:
+async def do_apart(task: Task, ingest: Ingest, progress: Progress = no_progress) -> None:
     import anyio
     from anyio.streams.buffered import BufferedByteReceiveStream
 
@@ -42,7 +50,7 @@ async def catch_up_apart(ingest: Ingest, progress: Progress | None) -> None:
     ) as child:
         assert child.stdin is not None
         assert child.stdout is not None
-        order = Order(os.fsencode(ingest.ledger.path), ingest.settings)
+        order = Order(task, os.fsencode(ingest.ledger.folder), ingest.settings)
         await child.stdin.send(msgspec.json.encode(order) + b"\n")
         lines = BufferedByteReceiveStream(child.stdout)
         while True:
@@ -53,7 +61,7 @@ async def catch_up_apart(ingest: Ingest, progress: Progress | None) -> None:
             failure = news.failure or failure
             if news.warning:
                 log.warning("%s", news.warning)
-            if news.progress and progress:
+            if news.progress:
                 progress(*news.progress)
     if failure or child.returncode:
         raise UserError(failure or f"reading history ended with status {child.returncode}")
@@ -83,12 +91,17 @@ def _main() -> None:
     logging.getLogger().addHandler(_Relay())
     spare_the_collector()
     try:
-        with Ledger(os.fsdecode(order.ledger_path)) as ledger:
+        with open_ledger(os.fsdecode(order.folder)) as ledger:
             ingest = Ingest(ledger, order.settings)
-            ingest.catch_up(progress=lambda done, work: _tell(News(progress=(done, work))))
-            # Counting sends no news. A thread any earlier would keep the reading from forking.
+            if order.task == "catch up":
+                ingest.catch_up(progress=lambda done, work: _tell(News(progress=(done, work))))
+            # The rest sends no news. A thread any earlier would keep the reading from forking.
             threading.Thread(target=_leave_with_parent, daemon=True).start()
-            Meter(ledger, order.settings, ingest.prices.window).advance(clock.now())
+            if order.task == "catch up":
+                UsageMeter(accounts_of(ingest)).advance(clock.now())
+            else:
+                read_again(ingest, in_background=True)
+                DetailMeter(accounts_of(ingest)).advance(clock.now())
     except UserError as error:
         _tell(News(failure=printable(str(error))))
 

@@ -6,6 +6,8 @@ import time
 log = logging.getLogger(__name__)
 
 READING = "reading"
+CONFIG = "the config file"
+DETAIL = "reading in detail"
 # A pass is due every second, and is not late until it has had as long again.
 ON_TIME_SECONDS = 2.0
 JUMP_SECONDS = 30.0

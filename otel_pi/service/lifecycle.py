@@ -1,26 +1,27 @@
 """Start the sidecar, run it, and stop it cleanly."""
 
 import logging
-import os
 import signal
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 
 import anyio
 from anyio.abc import SocketAttribute, TaskStatus
 
 from otel_pi import __version__
 from otel_pi.errors import UserError
-from otel_pi.ingest.catch_up import Progress
-from otel_pi.ledger.database import FILE_NAME, LedgerError, LedgerUnavailableError
+from otel_pi.ledger.database import LedgerError, LedgerReplacedError, LedgerUnavailableError
 from otel_pi.ledger.locks import sole
+from otel_pi.ledger.opening import open_ledger
+from otel_pi.progress import Progress
 from otel_pi.service.health import READING, Health
-from otel_pi.service.http import HttpServer, listen
-from otel_pi.service.routes import Routes
-from otel_pi.service.sidecar import Sidecar
-from otel_pi.service.tail import TICK_SECONDS
+from otel_pi.service.sidecar import LOCK_WAIT_SECONDS, Sidecar
+from otel_pi.service.tail import TICK_SECONDS, in_thread
+from otel_pi.service.web.http import HttpServer, listen
+from otel_pi.service.web.routes import Routes
 from otel_pi.settings import load_settings, state_folder
+from otel_pi.settings.current import CurrentSettings
 
 log = logging.getLogger(__name__)
 
@@ -37,30 +38,66 @@ def run(flags: Mapping[str, object], progress: ProgressDisplay) -> None:
 
 
 async def _serve(flags: Mapping[str, object], progress: ProgressDisplay) -> None:
-    settings, health = load_settings(flags), Health()
-    path, routes, sidecar = os.path.join(state_folder(), FILE_NAME), Routes(health), None
-    with sole("serve", path):
-        listener = await listen(settings.host, settings.port)
+    # At the start a mistake in the settings is refused, since somebody is there to mend it.
+    first, service = load_settings(flags), Service(CurrentSettings(flags), progress)
+    with service.lock:
+        service.take_lock()
+        listener = await listen(first.host, first.port)
+        host = f"[{first.host}]" if ":" in first.host else first.host
+        address = f"http://{host}:{listener.extra(SocketAttribute.local_port)}"
         async with anyio.create_task_group() as tasks:
             await tasks.start(_cancel_on_signal, tasks.cancel_scope)
-            tasks.start_soon(HttpServer(listener, routes).serve)
-            while sidecar is None:
-                try:
-                    sidecar = Sidecar(path, settings, flags, health)
-                except LedgerUnavailableError as error:
-                    health.problem(READING, str(error))
-                    await anyio.sleep(TICK_SECONDS)
-            host = f"[{settings.host}]" if ":" in settings.host else settings.host
-            port = listener.extra(SocketAttribute.local_port)
-            log.info("otel-pi %s is listening on http://%s:%d", __version__, host, port)
-            tasks.start_soon(sidecar.tail.watcher.run)
-            with progress("Reading sessions") as show:
-                await sidecar.tail.until_ready(show)
-            routes.views = sidecar.views
-            sidecar.start_when_ready(tasks)
-        if sidecar:
+            tasks.start_soon(HttpServer(listener, service.routes).serve)
+            await service.run(address)
+        if service.sidecar:
             with suppress(LedgerError):
-                await sidecar.finish()
+                await service.sidecar.finish()
+
+
+class Service:
+    """What outlasts a ledger. All that is known of one goes with its sidecar."""
+
+    def __init__(self, settings: CurrentSettings, progress: ProgressDisplay) -> None:
+        self._settings, self._progress, self._health = settings, progress, Health()
+        self.routes = Routes(self._health)
+        self.lock = ExitStack()
+        self.sidecar: Sidecar | None = None
+
+    def take_lock(self) -> None:
+        self.lock.close()
+        self.lock.enter_context(sole("serve", state_folder()))
+
+    async def run(self, address: str) -> None:
+        while True:
+            try:
+                sidecar = self.sidecar = await self._open()
+                log.info("otel-pi %s is listening on %s", __version__, address)
+                await self._follow(sidecar)
+            except* LedgerReplacedError as errors:
+                log.warning("%s; going on with the one that is there now", errors.exceptions[0])
+            self.sidecar = self.routes.views = None
+            self._health.ready = False
+            # Whoever is deleting or restoring the folder may not be done yet.
+            await anyio.sleep(TICK_SECONDS)
+            self.take_lock()
+
+    async def _open(self) -> Sidecar:
+        while True:
+            try:
+                with self._progress("Upgrading the ledger") as show:
+                    ledger = await in_thread(open_ledger, state_folder(), LOCK_WAIT_SECONDS, show)
+                return Sidecar(ledger, self._settings, self._health)
+            except LedgerUnavailableError as error:
+                self._health.problem(READING, str(error))
+                await anyio.sleep(TICK_SECONDS)
+
+    async def _follow(self, sidecar: Sidecar) -> None:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(sidecar.tail.watcher.run)
+            with self._progress("Reading sessions") as show:
+                await sidecar.tail.until_ready(show)
+            self.routes.views = sidecar.views
+            sidecar.start_when_ready(tasks)
 
 
 async def _cancel_on_signal(scope: anyio.CancelScope, task_status: TaskStatus[None]) -> None:

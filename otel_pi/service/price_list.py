@@ -7,7 +7,7 @@ from collections.abc import Callable
 import anyio
 
 from otel_pi.errors import UserError
-from otel_pi.pricing.book import last_download
+from otel_pi.pricing.sources import last_download
 from otel_pi.service.tail import in_thread
 from otel_pi.settings import Settings
 

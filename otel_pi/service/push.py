@@ -8,18 +8,19 @@ from functools import partial
 import anyio
 
 from otel_pi import clock
-from otel_pi.accounting.timeline import WindowLookup
 from otel_pi.errors import UserError
-from otel_pi.ledger.database import Ledger
+from otel_pi.ledger import meta
+from otel_pi.ledger.readers import ReaderName
+from otel_pi.queries.accounts import Accounts
 from otel_pi.service.health import Health
 from otel_pi.service.tail import Tail, in_thread
-from otel_pi.telemetry.delivery import ExportError, MetricDelivery, SpanDelivery
-from otel_pi.telemetry.endpoints import Endpoint, captures_content, push_interval_ms
-from otel_pi.telemetry.exporters import Exporter
-from otel_pi.telemetry.producer import LedgerProducer
-from otel_pi.telemetry.sdk_spans import resource
-from otel_pi.telemetry.snapshot import Collection, NotReadyError, Snapshots, host_label
-from otel_pi.telemetry.span_feed import LIVE, SpanFeed
+from otel_pi.telemetry.metrics.producer import LedgerProducer
+from otel_pi.telemetry.metrics.snapshot import Collection, NotReadyError, Snapshots, host_label
+from otel_pi.telemetry.otlp.delivery import ExportError, MetricDelivery, SpanDelivery
+from otel_pi.telemetry.otlp.endpoints import Endpoint, captures_content, push_interval_ms
+from otel_pi.telemetry.otlp.exporters import Exporter
+from otel_pi.telemetry.traces.sdk_spans import resource
+from otel_pi.telemetry.traces.span_feed import SpanFeed
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +34,8 @@ class Pusher:
     def __init__(
         self,
         endpoint: Endpoint,
-        ledger: Ledger,
+        accounts: Callable[[], Accounts],
         snapshots: Snapshots,
-        window_of: WindowLookup,
         health: Health,
     ) -> None:
         self._endpoint = endpoint
@@ -43,15 +43,21 @@ class Pusher:
         self._exporter = exporter = Exporter(endpoint)
         self._interval = push_interval_ms()
         self._in_flight = False
-        origin = resource(host_label(ledger, snapshots.settings), ledger.get("instance"))
+        ledger = accounts().ledger
+        origin = resource(host_label(accounts()), meta.read(ledger).instance)
         self._push: Callable[[], bool | None]
         if endpoint.signal == "traces":
-            thresholds = snapshots.settings.anomalies
-            feed = SpanFeed(ledger, LIVE, window_of, captures_content(), thresholds)
+            feed = SpanFeed(
+                ledger,
+                ReaderName.LIVE_SPANS,
+                lambda provider, model: accounts().prices.window(provider, model),
+                captures_content(),
+                accounts().settings.anomalies,
+            )
             delivery = SpanDelivery(feed, exporter, origin)
 
             def push_spans() -> bool | None:
-                feed.use(snapshots.settings.anomalies)
+                feed.use(accounts().settings.anomalies)
                 return delivery.step()
 
             self._push = push_spans

@@ -1,4 +1,4 @@
-"""Collect file events. They are only hints: a timed rescan finds whatever they miss."""
+"""Collect file events. None is relied on: a timed rescan finds whatever they miss."""
 
 import logging
 import os
@@ -17,8 +17,8 @@ STEP_MS = 50
 
 class Watcher:
     def __init__(self) -> None:
-        self._hints: set[str] = set()
-        self._hinted = anyio.Event()
+        self._changed: set[str] = set()
+        self._has_news = anyio.Event()
         self._folders: dict[str, int] = {}
         self._stop = anyio.Event()
 
@@ -36,16 +36,16 @@ class Watcher:
             self._stop.set()
         return is_new
 
-    def hint(self, paths: Iterable[str]) -> None:
-        self._hints.update(paths)
-        self._hinted.set()
+    def note(self, paths: Iterable[str]) -> None:
+        self._changed.update(paths)
+        self._has_news.set()
 
-    async def hints(self, seconds: float) -> set[str]:
+    async def changes(self, seconds: float) -> set[str]:
         """The paths that changed, as soon as there are any or the time is up."""
         with anyio.move_on_after(seconds):
-            await self._hinted.wait()
-        hints, self._hints, self._hinted = self._hints, set(), anyio.Event()
-        return hints
+            await self._has_news.wait()
+        changes, self._changed, self._has_news = self._changed, set(), anyio.Event()
+        return changes
 
     async def run(self) -> None:
         logging.getLogger("watchfiles").setLevel(logging.WARNING)
@@ -78,4 +78,4 @@ class Watcher:
             force_polling=False,
             ignore_permission_denied=True,
         ):
-            self.hint(path for _, path in changes)
+            self.note(path for _, path in changes)

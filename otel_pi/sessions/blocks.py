@@ -21,7 +21,7 @@ Reader = Generator[tuple[int, int], bytes, T]
 # Small enough to stay in the processor's cache. A line with an image needs the larger size.
 BLOCK_BYTES = 256 * 1024
 LARGE_BLOCK_BYTES = 4 * limits.MIB
-MARK_BYTES = 512
+CHECKSUM_BYTES = 512
 
 
 class Position(NamedTuple):
@@ -30,13 +30,13 @@ class Position(NamedTuple):
     skipping: bool = False
 
 
-class Block(NamedTuple):
+class LineBlock(NamedTuple):
     lines: bytes | memoryview
     after: Position
     too_long: bool = False
 
 
-def next_block(at: Position, end: int) -> Reader[Block | None]:
+def next_block(at: Position, end: int) -> Reader[LineBlock | None]:
     """The next whole lines before `end`, or None when only an unfinished one is left."""
     if at.offset >= end:
         return None
@@ -44,7 +44,7 @@ def next_block(at: Position, end: int) -> Reader[Block | None]:
         data = yield at.offset, min(size, end - at.offset)
         if not at.skipping and (cut := data.rfind(b"\n") + 1):
             lines = data if cut == len(data) else memoryview(data)[:cut]
-            return Block(lines, Position(at.offset + cut))
+            return LineBlock(lines, Position(at.offset + cut))
 
     # Find the end of a long line first, so that one past the limit is never held in memory.
     stop, piece = at.offset, data
@@ -58,16 +58,16 @@ def next_block(at: Position, end: int) -> Reader[Block | None]:
     if size == 0:
         return None
     if at.skipping or size > limits.LINE_BYTES:
-        return Block(b"", Position(stop, skipping=not terminated), too_long=not at.skipping)
+        return LineBlock(b"", Position(stop, skipping=not terminated), too_long=not at.skipping)
     line = data if size == len(data) else (yield at.offset, size)
     if len(line) == size and (terminated or is_whole_entry(line)):
-        return Block(line, Position(stop))
+        return LineBlock(line, Position(stop))
     return None
 
 
-def read_mark(offset: int) -> Reader[bytes]:
+def read_checksum(offset: int) -> Reader[bytes]:
     """A digest of both ends of what lies before `offset`. A rewrite changes it; appends do not."""
-    size = min(offset, MARK_BYTES)
+    size = min(offset, CHECKSUM_BYTES)
     head = yield 0, size
     tail = yield offset - size, size
     return xxh3_64_digest(head + tail)

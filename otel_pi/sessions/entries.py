@@ -43,7 +43,7 @@ class Usage(Record):
     damaged: bool = False
 
 
-class Block(Record):
+class ContentBlock(Record):
     """Just enough of a content block to tell two messages apart."""
 
     type: str = ""
@@ -69,7 +69,7 @@ class Message(Record, tag_field="role"):
 
 
 class Assistant(Message, tag="assistant"):
-    content: tuple[Block, ...] | str = ()
+    content: tuple[ContentBlock, ...] | str = ()
     provider: Name = ""
     model: Name = ""
     response_model: Name = ""
@@ -93,7 +93,7 @@ class ToolResult(Message, tag="toolResult"):
 
 
 class User(Message, tag="user"):
-    content: tuple[Block, ...] | str = ()
+    content: tuple[ContentBlock, ...] | str = ()
 
 
 class System(Message, tag="system"):

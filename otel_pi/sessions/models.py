@@ -63,7 +63,7 @@ class Catalog:
         self._documents: dict[str, dict[str, Any]] = {}
         self._models: dict[tuple[str, str], list[ModelInfo]] = {}
 
-    def stamps(self) -> list[tuple[str, int, int]]:
+    def stat_signatures(self) -> list[tuple[str, int, int]]:
         """Differs whenever an answer might."""
         names = ("models.json", "models-store.json")
         paths = [os.path.join(folder, name) for folder in self._folders for name in names]

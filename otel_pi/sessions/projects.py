@@ -22,22 +22,22 @@ def _repository(folder: str) -> str | None:
     home = os.path.expanduser("~")
     # A repository of dotfiles in the home folder is not the project of all that lies below it.
     while os.path.isabs(folder) and folder not in (home, os.path.dirname(folder)):
-        marker = os.path.join(folder, ".git")
-        if os.path.isdir(marker):
+        dot_git = os.path.join(folder, ".git")
+        if os.path.isdir(dot_git):
             return folder
-        if os.path.isfile(marker):
-            return _main_checkout(marker) or folder
+        if os.path.isfile(dot_git):
+            return _main_checkout(dot_git) or folder
         folder = os.path.dirname(folder)
     return None
 
 
-def _main_checkout(marker: str) -> str | None:
+def _main_checkout(dot_git: str) -> str | None:
     """A worktree's `.git` file points at `<repository>/worktrees/<name>`."""
     try:
-        target = read_small(marker, limits.MIB).decode().removeprefix("gitdir:").strip()
+        target = read_small(dot_git, limits.MIB).decode().removeprefix("gitdir:").strip()
     except (OSError, ValueError):
         return None
-    worktrees = os.path.dirname(os.path.normpath(os.path.join(os.path.dirname(marker), target)))
+    worktrees = os.path.dirname(os.path.normpath(os.path.join(os.path.dirname(dot_git), target)))
     if os.path.basename(worktrees) != "worktrees":
         return None
     common = os.path.dirname(worktrees)

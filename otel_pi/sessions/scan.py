@@ -18,7 +18,7 @@ class Found(Struct, frozen=True, gc=False):
     modified: int
     inode: int
     # Differs after any write, even one that puts the old size and mtime back.
-    stamp: int
+    stat_signature: int
 
 
 class Listings:
@@ -92,5 +92,16 @@ class Scan:
     def _add_file(self, path: str, agent: str, status: os.stat_result) -> None:
         if stat.S_ISREG(status.st_mode) and path not in self.files:
             size, inode = status.st_size, status.st_ino & (2**63 - 1)
-            stamp = (status.st_mtime_ns * 31 + status.st_ctime_ns + size + inode) & (2**63 - 1)
-            self.files[path] = Found(agent, size, status.st_mtime_ns // 1_000_000, inode, stamp)
+            stat_signature = (status.st_mtime_ns * 31 + status.st_ctime_ns + size + inode) & (
+                2**63 - 1
+            )
+            self.files[path] = Found(
+                agent, size, status.st_mtime_ns // 1_000_000, inode, stat_signature
+            )
+
+
+def find_file(path: str, agent: str = "") -> Found | None:
+    """None for anything but a regular file that can be looked at."""
+    scan = Scan()
+    scan.add(path, agent, depth=0, is_real=True)
+    return scan.files.get(path)

@@ -15,25 +15,25 @@ LEVELS: tuple[Level, ...] = ("warn", "downgrade", "block")
 Limit = Annotated[float, Meta(ge=0, le=10**9)] | Literal[False]
 Warn = Annotated[Limit, Meta(description="USD at which you are warned, or `false`.")]
 Cheapen = Annotated[Limit, Meta(description="USD at which a cheaper model is used, or `false`.")]
-Block = Annotated[Limit, Meta(description="USD at which requests are stopped, or `false`.")]
+Stop = Annotated[Limit, Meta(description="USD at which requests are stopped, or `false`.")]
 
 
 class SessionLimits(Section, kw_only=True):
     warn: Warn = 2.0
     downgrade: Cheapen = 5.0
-    block: Block = 10.0
+    block: Stop = 10.0
 
 
 class DailyLimits(Section, kw_only=True):
     warn: Warn = 10.0
     downgrade: Cheapen = 25.0
-    block: Block = 50.0
+    block: Stop = 50.0
 
 
 class MonthlyLimits(Section, kw_only=True):
     warn: Warn = 100.0
     downgrade: Cheapen = 250.0
-    block: Block = 500.0
+    block: Stop = 500.0
 
 
 class Blocking(Section, kw_only=True):

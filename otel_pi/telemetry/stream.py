@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from otel_pi.accounting.facts import Fact
 from otel_pi.accounting.steps import Step
-from otel_pi.accounting.timeline import State, Timeline, WindowLookup
-from otel_pi.ledger import rates, segments, sessions, timelines
+from otel_pi.accounting.timeline import Timeline, TimelineState, WindowLookup
+from otel_pi.ledger import rates, readers, segments, sessions
 from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.readers import ReaderName
 from otel_pi.ledger.sessions import Session
 from otel_pi.settings.anomalies import Thresholds
 
@@ -27,12 +28,22 @@ class Advance:
 
     cursor: int
     stretches: list[Stretch] = field(default_factory=list)
-    states: dict[int, State] = field(default_factory=dict)
+    states: dict[int, TimelineState] = field(default_factory=dict)
+
+
+def backlog(ledger: Ledger, reader: ReaderName) -> int:
+    """How many facts a reader has yet to see."""
+    with ledger.reading():
+        return segments.count_streamed(ledger, readers.cursor(ledger, reader) or 0)
 
 
 class StreamReader:
     def __init__(
-        self, ledger: Ledger, name: str, window_of: WindowLookup, thresholds: Thresholds
+        self,
+        ledger: Ledger,
+        name: ReaderName,
+        window_of: WindowLookup,
+        thresholds: Thresholds | None,
     ) -> None:
         self.ledger = ledger
         self.name = name
@@ -41,14 +52,13 @@ class StreamReader:
 
     @property
     def cursor(self) -> int | None:
-        cursor: int | None = self.ledger.get(f"{self.name}_cursor")
-        return cursor
+        return readers.cursor(self.ledger, self.name)
 
-    def timeline(self, state: State) -> Timeline:
+    def timeline(self, state: TimelineState) -> Timeline:
         return Timeline(state, rates.lookup(self.ledger), self._window_of, self.thresholds)
 
-    def state_of(self, session: int, advance: Advance) -> State:
-        return advance.states.get(session) or timelines.load(self.ledger, self.name, session)
+    def state_of(self, session: int, advance: Advance) -> TimelineState:
+        return advance.states.get(session) or readers.load_timeline(self.ledger, self.name, session)
 
     def read(
         self,
@@ -73,7 +83,7 @@ class StreamReader:
                 break
         if advance.cursor > start:
             return advance
-        for number in timelines.due(self.ledger, self.name, now, FLUSHED_AT_ONCE):
+        for number in readers.due(self.ledger, self.name, now, FLUSHED_AT_ONCE):
             state = advance.states[number] = self.state_of(number, advance)
             steps = self.timeline(state).flush(now)
             advance.stretches.append(Stretch(sessions.get(self.ledger, number), [], steps))
@@ -81,5 +91,5 @@ class StreamReader:
 
     def commit(self, advance: Advance) -> None:
         with self.ledger.writing():
-            timelines.save(self.ledger, self.name, advance.states)
-            self.ledger.set(f"{self.name}_cursor", advance.cursor)
+            readers.save_timelines(self.ledger, self.name, advance.states)
+            readers.save_cursor(self.ledger, self.name, advance.cursor)

@@ -1,15 +1,19 @@
 """The product's own ingest, meter and span feed in this process, for tests with many steps."""
 
+from msgspec import to_builtins
+
 from otel_pi import limits
 from otel_pi.ingest.catch_up import Ingest
-from otel_pi.ledger.database import Ledger
-from otel_pi.ledger.totals import ALL_TIME
-from otel_pi.reports.usage import usage_report
+from otel_pi.ingest.second_read import read_again
+from otel_pi.ledger.opening import open_ledger
+from otel_pi.ledger.readers import ReaderName
+from otel_pi.queries.accounts import accounts_of
+from otel_pi.queries.usage import usage_report
 from otel_pi.sessions.roots import Root
 from otel_pi.settings import Settings
-from otel_pi.telemetry import catalogue
-from otel_pi.telemetry.once import snapshot_once
-from otel_pi.telemetry.span_feed import LIVE, SpanFeed
+from otel_pi.telemetry.metrics import catalogue
+from otel_pi.telemetry.metrics.once import snapshot_once
+from otel_pi.telemetry.traces.span_feed import SpanFeed
 
 
 class Books:
@@ -23,7 +27,7 @@ class Books:
 
     def restart(self):
         self.close()
-        self.ledger = Ledger.in_folder(str(self.folder / self.state))
+        self.ledger = open_ledger(str(self.folder / self.state))
         self.ingest = Ingest(self.ledger, Settings(), [Root(str(self.root), "pi", "test")])
 
     def close(self):
@@ -32,7 +36,7 @@ class Books:
 
     def report(self, by="session"):
         self.ingest.catch_up()
-        return usage_report(self.ledger, by, ALL_TIME, ())
+        return to_builtins(usage_report(accounts_of(self.ingest), by))
 
     def counters(self):
         self.ingest.catch_up()
@@ -47,7 +51,10 @@ class Books:
     def new_spans(self, now=limits.LATEST_MS):
         """Those not yet taken, with every open run ended."""
         self.ingest.catch_up()
-        feed, records = SpanFeed(self.ledger, LIVE, lambda *_: None, False), []
+        read_again(self.ingest)
+        limit = self.ingest.settings.anomalies
+        feed = SpanFeed(self.ledger, ReaderName.LIVE_SPANS, lambda *_: None, False, limit)
+        records = []
         while pending := feed.next(now):
             records += pending.records
             feed.commit(pending)

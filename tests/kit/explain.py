@@ -1,8 +1,12 @@
 """Build the entries that only some sessions have, and explain sessions in this process."""
 
+from msgspec import to_builtins
+
+from otel_pi.ingest.second_read import read_again
 from otel_pi.ledger import sessions
-from otel_pi.reports.context import context_report
-from otel_pi.reports.session import session_report
+from otel_pi.queries.accounts import accounts_of
+from otel_pi.queries.context import context_report
+from otel_pi.queries.session import session_report
 from tests.kit.books import Books
 from tests.kit.sessions import Session, usage
 
@@ -13,13 +17,17 @@ class Explainer(Books):
 
     def _known(self, session):
         self.ingest.catch_up()
+        read_again(self.ingest)
         return sessions.with_id(self.ledger, session.id)[0]
 
+    def answer(self, session):
+        return session_report(accounts_of(self.ingest), self._known(session))
+
     def runs(self, session):
-        return session_report(self.ingest, self._known(session))
+        return to_builtins(self.answer(session))
 
     def context(self, session):
-        return context_report(self.ingest, self._known(session))
+        return to_builtins(context_report(accounts_of(self.ingest), self._known(session)))
 
     def anomalies(self, session, rule):
         """The value of each time that the rule was recorded."""

@@ -18,17 +18,25 @@ def model(name, rate=10, window=200_000):
 def guard(home, *arguments):
     """Gives a function that asks one question, by default for a verdict."""
     with subprocess.Popen(
-        [COMMAND, "guard", *map(str, arguments)],
+        [home.command or COMMAND, "guard", *map(str, arguments)],
         env=home.env,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
     ) as process:
 
-        def ask(session=None, op="verdict", **fields):
-            about = {"id": session.id, "file": str(session.path)} if session else {}
-            question = {"id": 1, "op": op, "session": about, "model": model("acme/large")}
+        def ask(session=None, op="verdict", about=None, **fields):
+            if session:
+                about = {"id": session.id, "cwd": session.cwd, "file": str(session.path)}
+            question = {"id": 1, "op": op, "session": about or {}, "model": model("acme/large")}
             print(json.dumps(question | fields), file=process.stdin, flush=True)
             return json.loads(process.stdout.readline())
 
+        def unsaved(session, parent=None, **fields):
+            """Forward all of a session that Pi does not save."""
+            spool = {"started": session.entries[0]["timestamp"], "entries": session.entries[1:]}
+            about = {"id": session.id, "cwd": session.cwd, "spool": spool | {"parent": parent}}
+            return ask(**fields, about=about)
+
+        ask.unsaved = unsaved
         yield ask

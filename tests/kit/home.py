@@ -56,7 +56,8 @@ class Metrics:
 
 
 class Home:
-    def __init__(self, path):
+    def __init__(self, path, command=None):
+        self.command = command
         self.path = Path(path).resolve()
         self.agent = self.path / ".pi/agent"
         self.sessions = self.agent / "sessions"
@@ -82,7 +83,7 @@ class Home:
 
     def run(self, *arguments, check=True, env=None, **options):
         done = subprocess.run(
-            [COMMAND, *map(str, arguments)],
+            [self.command or COMMAND, *map(str, arguments)],
             env=self.env | (env or {}),
             cwd=self.path,
             capture_output=True,
@@ -131,7 +132,7 @@ class Sidecar:
 
     def __init__(self, home, arguments, port, env):
         self.home, self.port = home, port
-        self.command = [COMMAND, "serve", "--port", str(port), *map(str, arguments)]
+        self.command = [home.command or COMMAND, "serve", "--port", str(port), *map(str, arguments)]
         self.env = home.env | {"OTEL_PI_RESCAN_SECONDS": "0.2"} | env
         self.log_path = home.path / f"tmp/serve-{port}.log"
 

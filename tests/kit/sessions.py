@@ -38,6 +38,9 @@ def flat(tokens=0, cost=0.01, **more):
 class Session:
     """A session file. Each method appends one entry, and returns it."""
 
+    # The reply with which `use` calls its tool. With no tokens, it counts as not recorded.
+    CALLING_REPLY = {"usage": usage(0, 0)}
+
     def __init__(self, folder, *, at=NOON, cwd="/work/shop", name=None, live=True, **header):
         self.id = header.pop("id", None) or str(uuid.UUID(int=next(_serial) * 0x9E3779B97F4A7C15))
         stamp = iso(at).replace(":", "-").replace(".", "-")
@@ -121,7 +124,7 @@ class Session:
 
     def use(self, tool, details=None, text="ok", after=10, **fields):
         """A free reply that calls one tool, and the tool's result."""
-        self.reply(1, 0.0, calls=[tool], usage=usage(0, 0), stopReason="toolUse")
+        self.reply(1, 0.0, calls=[tool], **self.CALLING_REPLY)
         return self.result(text, after, **({"details": details} if details else {}), **fields)
 
     def run(self, tokens=100, cost=0.01, **fields):

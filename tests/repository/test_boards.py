@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from otel_pi.telemetry.catalogue import METRICS
+from otel_pi.telemetry.metrics.catalogue import METRICS
 from tests.kit.boards import BOARDS, FILTERS, REPO, VARIABLE
 
 each_board = pytest.mark.parametrize("board", BOARDS.values(), ids=BOARDS)

@@ -1,6 +1,6 @@
 """Prometheus's own linter on an exposition that holds every metric."""
 
-from otel_pi.telemetry.catalogue import METRICS
+from otel_pi.telemetry.metrics.catalogue import METRICS
 from tests.kit.explain import record
 from tests.kit.home import eventually
 from tests.kit.receiver import Answer

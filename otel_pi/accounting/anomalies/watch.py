@@ -16,6 +16,9 @@ _AFTER_REPLY, _AFTER_TOOL, _AFTER_SIDE_CALL = (
 )
 
 
+_DEFAULTS = Thresholds()
+
+
 class Memory(Struct, array_like=True, gc=False):
     """What the watch keeps of a session from one read to the next."""
 
@@ -35,9 +38,11 @@ class Memory(Struct, array_like=True, gc=False):
 class Watch:
     """Adds to each step the anomalies that it trips, each rule once a run."""
 
-    def __init__(self, memory: Memory, limits: Thresholds) -> None:
+    def __init__(self, memory: Memory, limits: Thresholds | None) -> None:
+        """Without limits it checks nothing, for a reader that has no use for anomalies."""
         self._memory = memory
-        self._limits = limits
+        self._is_on = limits is not None
+        self._limits = limits or _DEFAULTS
 
     def begin_run(self, trace: int, unsettled: Collection[int]) -> None:
         """`unsettled` holds the traces under which delegated work may yet turn up."""
@@ -54,6 +59,8 @@ class Watch:
         self._memory.shell_output = max(self._memory.shell_output, tokens)
 
     def reply(self, step: CallStep) -> None:
+        if not self._is_on:
+            return
         memory, reply = self._memory, step.call
         scene, previous = memory.scene, memory.last_reply
         sums, prompt = scene.sums, reply.input + reply.cache_read + reply.cache_write
@@ -90,6 +97,8 @@ class Watch:
             memory.refusals = 0
 
     def tool(self, step: ToolStep) -> None:
+        if not self._is_on:
+            return
         scene, intake = self._memory.scene, step.tool.intake
         if intake is None or not intake.fingerprint:
             scene.fingerprints.clear()
@@ -104,7 +113,7 @@ class Watch:
 
     def side_call(self, step: CallStep) -> None:
         call, memory = step.call, self._memory
-        if call.kind == CACHE_WARM:
+        if call.kind == CACHE_WARM or not self._is_on:
             return
         sums = self._sums_of(step)
         sums.total += call.spend.tokens
@@ -116,7 +125,7 @@ class Watch:
         self._check(_AFTER_SIDE_CALL, Scene(sums, call), step)
 
     def failed_compaction(self, step: FailedCompactionStep) -> None:
-        if not step.aborted:
+        if self._is_on and not step.note.aborted:
             sums = self._sums_of(step)
             sums.failed_compactions += 1
             self._check(_AFTER_SIDE_CALL, Scene(sums), step)

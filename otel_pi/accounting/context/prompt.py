@@ -28,7 +28,7 @@ class Item(NamedTuple):
     location: str = ""
 
 
-class Section(NamedTuple):
+class PromptSection(NamedTuple):
     length: int
     # The skills or context files inside it.
     items: tuple[Item, ...] = ()
@@ -44,7 +44,7 @@ class SystemPrompt(NamedTuple):
     """Never changed, so that all the entries of a branch can share one."""
 
     instructions: int
-    sections: dict[str, Section]
+    sections: dict[str, PromptSection]
     tools: dict[str, Schema]
 
     def patched(self, message: Body) -> "SystemPrompt":
@@ -53,7 +53,7 @@ class SystemPrompt(NamedTuple):
             if text is None:
                 sections.pop(name, None)
             else:
-                sections[name] = Section(sizes.length_of(text), tuple(items_in(name, text)))
+                sections[name] = PromptSection(sizes.length_of(text), tuple(items_in(name, text)))
         for removed in message.tools_removed or ():
             tools.pop(removed.name, None)
         for added in message.tools_added or ():
@@ -67,7 +67,10 @@ class SystemPrompt(NamedTuple):
     def items(self) -> Iterator[Item]:
         """Sections are rounded on the running length, so they add up to the whole prompt."""
         length = 0
-        for name, section in [(INSTRUCTIONS, Section(self.instructions)), *self.sections.items()]:
+        for name, section in [
+            (INSTRUCTIONS, PromptSection(self.instructions)),
+            *self.sections.items(),
+        ]:
             if not section.length:
                 continue
             before = sizes.tokens(length)

@@ -17,7 +17,7 @@ from otel_pi.sessions.decode import Line
 NOWHERE = -1
 
 
-class Node(Struct, gc=False):
+class EntryNode(Struct, gc=False):
     """An entry, as numbers. Others are referred to by their place in the file."""
 
     parent: int
@@ -36,7 +36,7 @@ class Replay:
     """Takes a file's lines in order, and keeps none of their text."""
 
     def __init__(self) -> None:
-        self._nodes: list[Node] = []
+        self._nodes: list[EntryNode] = []
         self._places: dict[str | None, int] = {}
         self._model = "", ""
         self.inventory: Inventory | None = None
@@ -57,7 +57,7 @@ class Replay:
         # Version 1 has no ids, and a damaged line leaves a gap; both go on from the line before.
         is_root = entry.id is not None and entry.parent_id is None
         parent = NOWHERE if is_root else self._places.get(entry.parent_id, len(nodes) - 1)
-        node = Node(parent, None if parent == NOWHERE else nodes[parent].prompt)
+        node = EntryNode(parent, None if parent == NOWHERE else nodes[parent].prompt)
         if isinstance(entry, entries.MessageEntry):
             self._message(node, entry.message, line.json)
         else:
@@ -66,7 +66,7 @@ class Replay:
             self._places[entry.id] = len(nodes)
         nodes.append(node)
 
-    def _message(self, node: Node, message: entries.Message | None, json: bytes) -> None:
+    def _message(self, node: EntryNode, message: entries.Message | None, json: bytes) -> None:
         if isinstance(message, entries.ToolResult):
             node.tokens = sizes.content_tokens(message.content)
             return
@@ -86,7 +86,7 @@ class Replay:
                 )
                 node.reported = round(total or spend_of(message.usage).tokens)
 
-    def _other(self, node: Node, entry: entries.Entry, json: bytes) -> None:
+    def _other(self, node: EntryNode, entry: entries.Entry, json: bytes) -> None:
         if isinstance(entry, entries.BranchSummary):
             node.tokens = sizes.tokens(sizes.length_of(entry.summary))
         match entry:
@@ -138,7 +138,7 @@ class Replay:
                 is_answered |= node.reported > 0
         return total or None
 
-    def _branch(self) -> Iterator[tuple[int, Node]]:
+    def _branch(self) -> Iterator[tuple[int, EntryNode]]:
         """From the last entry back to its root."""
         place = len(self._nodes) - 1
         while place != NOWHERE:

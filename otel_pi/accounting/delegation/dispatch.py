@@ -8,9 +8,9 @@ import msgspec
 
 from otel_pi import limits
 from otel_pi.accounting.calls import spend_of
-from otel_pi.accounting.delegation import marks, sources, values
-from otel_pi.accounting.delegation.source import Marker, Notice, Parent, Source
-from otel_pi.accounting.facts import Fact, Report, identity
+from otel_pi.accounting.delegation import link_keys, sources, values
+from otel_pi.accounting.delegation.source import Notice, Parent, ParentHint, Source
+from otel_pi.accounting.facts import Fact, Statement, identity
 from otel_pi.sessions.entries import ChildUsage, Custom, CustomMessage, SessionInfo, ToolResult
 from otel_pi.text import well_formed
 
@@ -26,34 +26,44 @@ def all_sources() -> dict[str, Source]:
 
 class Delegator:
     def __init__(self, parent: Parent, origin: str = "", started: int = 0) -> None:
-        """`origin` is the mark of the session from which entries before `started` were copied."""
+        """`origin` links to the session from which entries before `started` were copied."""
         self.parent, self._origin, self._started = parent, origin, started
 
     def _writer(self, at: int) -> Parent:
         """The children of a copied result lie beside the original's file, not the fork's."""
-        if at >= self._started or not self._origin.startswith(marks.PATH):
+        if at >= self._started or not self._origin.startswith(link_keys.PATH):
             return self.parent
         folder = os.path.dirname(self.parent.path)
-        return self.parent._replace(path=os.path.join(folder, self._origin[len(marks.PATH) :]))
+        return self.parent._replace(path=os.path.join(folder, self._origin[len(link_keys.PATH) :]))
 
-    def tool_result(self, key: int, at: int, lead: int, result: ToolResult) -> list[Fact]:
+    def tool_result(self, key: int, at: int, began_ms_ago: int, result: ToolResult) -> list[Fact]:
         name, details = result.tool_name, values.table(values.parse(result.details))
-        notice = Notice("tool", name, self._writer(at), key, at, lead, details, result.content)
-        notice.usage, notice.tool, notice.via = result.usage, name, key
+        notice = Notice(
+            "tool", name, self._writer(at), key, at, began_ms_ago, details, result.content
+        )
+        notice.usage, notice.tool, notice.tool_result_key = result.usage, name, key
         return self._read(notice)
 
-    def entry(self, entry: Custom | CustomMessage | ChildUsage, at: int, lead: int) -> list[Fact]:
+    def entry(
+        self, entry: Custom | CustomMessage | ChildUsage, at: int, began_ms_ago: int
+    ) -> list[Fact]:
         if isinstance(entry, ChildUsage):
-            key = identity(at - lead, entry.child_usage, entry.aggregate_usage)
-            notice = Notice("child_usage", "", self.parent, key, at, lead, {})
+            key = identity(at - began_ms_ago, entry.child_usage, entry.aggregate_usage)
+            notice = Notice("child_usage", "", self.parent, key, at, began_ms_ago, {})
             notice.usage = entry.child_usage
             return self._read(notice)
         details = values.parse(entry.data if isinstance(entry, Custom) else entry.details)
         content = values.parse(entry.content) if isinstance(entry, CustomMessage) else None
         said = msgspec.json.encode((details, content), order="sorted")
-        key = identity(at - lead, entry.custom_type, said)
+        key = identity(at - began_ms_ago, entry.custom_type, said)
         notice = Notice(
-            "data", entry.custom_type, self._writer(at), key, at, lead, values.table(details)
+            "data",
+            entry.custom_type,
+            self._writer(at),
+            key,
+            at,
+            began_ms_ago,
+            values.table(details),
         )
         if isinstance(entry, CustomMessage):
             notice.form, notice.content = "message", entry.content
@@ -67,7 +77,7 @@ class Delegator:
         else:
             notice.source = ""
             return notice.own_usage()
-        if notice.inner and depth >= limits.REPORT_NESTING:
+        if notice.inner and depth >= limits.STATEMENT_NESTING:
             return [*facts, notice.call(None)]
         for index, result in enumerate(notice.inner):
             facts += self._read(self._inner(notice, index, result), depth + 1)
@@ -80,51 +90,53 @@ class Delegator:
             outer.parent,
             identity(outer.key, "inner", index),
             outer.at,
-            outer.lead,
+            outer.began_ms_ago,
             values.table(result.get("details")),
             msgspec.Raw(msgspec.json.encode(result.get("content"))),
             values.usage(result.get("usage")),
             outer.tool,
-            outer.via,
+            outer.tool_result_key,
         )
 
 
-def marker_in(entry: SessionInfo | Custom) -> Marker | None:
+def parent_hint_in(entry: SessionInfo | Custom) -> ParentHint | None:
     data = values.table(values.parse(entry.data)) if isinstance(entry, Custom) else {}
     for source in all_sources().values():
         if isinstance(entry, SessionInfo):
-            marker = source.marker_in_name and source.marker_in_name(entry.name)
+            parent_hint = source.parent_hint_in_name and source.parent_hint_in_name(entry.name)
         else:
-            marker = source.marker_in_data and source.marker_in_data(entry.custom_type, data)
-        if marker:
-            return marker
+            parent_hint = source.parent_hint_in_data and source.parent_hint_in_data(
+                entry.custom_type, data
+            )
+        if parent_hint:
+            return parent_hint
     return None
 
 
-def marker_in_path(path: str) -> Marker | None:
+def parent_hint_in_path(path: str) -> ParentHint | None:
     path = well_formed(path).replace("\\", "/")
     for source in all_sources().values():
-        if source.marker_in_path and (marker := source.marker_in_path(path)):
-            return marker
+        if source.parent_hint_in_path and (parent_hint := source.parent_hint_in_path(path)):
+            return parent_hint
     return None
 
 
-def side_reports(claim: Report, path: str, data: bytes) -> list[Fact]:
-    """The further reports of a claimed run that one of its side files holds."""
+def side_statements(claim: Statement, path: str, data: bytes) -> list[Fact]:
+    """The further statements of a claimed run that one of its side files holds."""
     read_side = all_sources()[claim.source].read_side
     assert read_side is not None
-    reports: list[Fact] = []
+    statements: list[Fact] = []
     for moment, record in read_side(claim, path, data):
         if usage := values.usage(record.get("usage")):
             at, spend = moment or claim.at, spend_of(usage)
             provider, model = values.model(record.get("model"))
-            reports.append(
+            statements.append(
                 msgspec.structs.replace(
                     claim,
                     key=identity(claim.group, spend),
                     at=at,
                     # A figure has no time of its own by which its repeats could be found.
-                    lead=at,
+                    began_ms_ago=at,
                     spend=spend,
                     follow="",
                     provider=provider,
@@ -133,4 +145,4 @@ def side_reports(claim: Report, path: str, data: bytes) -> list[Fact]:
                     measured=True,
                 )
             )
-    return reports
+    return statements

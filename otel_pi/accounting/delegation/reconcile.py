@@ -1,18 +1,18 @@
-"""The one rule for reports and files: a group cost the larger of the two.
+"""The one rule for statements and files: a group cost the larger of the two.
 
-Files are counted in full as they are read, so what is left to add is the reports' excess.
+Files are counted in full as they are read, so what is left to add is the statements' excess.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from otel_pi.accounting.facts import SUBAGENT, Call, Report
+from otel_pi.accounting.facts import SUBAGENT, Call, Statement
 from otel_pi.accounting.spend import NOTHING, Spend, total
 
 
-class Child(NamedTuple):
-    """A child session, as its parent's reports see it."""
+class ChildSpend(NamedTuple):
+    """A child session, as its parent's statements see it."""
 
     source: str
     group: str
@@ -27,19 +27,19 @@ class Child(NamedTuple):
 
 
 def reconcile(
-    groups: Mapping[str, Sequence[Report]], children: Sequence[Child], since: int = 0
+    groups: Mapping[str, Sequence[Statement]], children: Sequence[ChildSpend], since: int = 0
 ) -> list[Call]:
-    """The calls that one session's reports add to its children's files.
+    """The calls that one session's statements add to its children's files.
 
     What was spent before `since` has been forgotten on both sides.
     """
-    members: dict[str, list[Child]] = defaultdict(list)
+    members: dict[str, list[ChildSpend]] = defaultdict(list)
     for child in children:
         members[child.group].append(child)
     calls: list[Call] = []
     # A pool repeats the other groups of its source, so it has to come after them.
-    for group, reports in sorted(groups.items(), key=lambda item: item[1][0].covers == "source"):
-        source, covers = reports[0].source, reports[0].covers
+    for group, statements in sorted(groups.items(), key=lambda item: item[1][0].covers == "source"):
+        source, covers = statements[0].source, statements[0].covers
         siblings = (child for child in children if child.source == source)
         match covers:
             case "members":
@@ -51,52 +51,52 @@ def reconcile(
             case "source":
                 covered = total(child.replies + child.below() for child in siblings)
                 covered += total(call.spend for call in calls if call.source == source)
-        ordered = sorted(reports, key=lambda report: (report.at, report.key))
+        ordered = sorted(statements, key=lambda statement: (statement.at, statement.key))
         calls += _excess(ordered, covered, since)
         if not members[group]:
             calls += (call for call in _unmeasured(ordered) if call.at >= since)
     return calls
 
 
-def _excess(reports: Iterable[Report], covered: Spend, since: int) -> Iterator[Call]:
+def _excess(statements: Iterable[Statement], covered: Spend, since: int) -> Iterator[Call]:
     """Each rise in a run's total keeps its own time. The files account for the earliest rises."""
     highest: dict[str, Spend] = {}
-    first: dict[str, Report] = {}
-    for report in reports:
-        launch = first.setdefault(report.run, report)
-        before = highest.get(report.run, NOTHING)
-        rise = report.spend.beyond(before)
-        highest[report.run] = before + rise
-        if report.at < since:
+    first: dict[str, Statement] = {}
+    for statement in statements:
+        launch = first.setdefault(statement.run, statement)
+        before = highest.get(statement.run, NOTHING)
+        rise = statement.spend.beyond(before)
+        highest[statement.run] = before + rise
+        if statement.at < since:
             continue
         if rest := rise.beyond(covered):
-            call = _call(report, launch)
-            call.cost = 0.0 if highest[report.run].cost else None
+            call = _call(statement, launch)
+            call.cost = 0.0 if highest[statement.run].cost else None
             yield call.with_spend(rest)
         covered = covered.beyond(rise)
 
 
-def _unmeasured(reports: Sequence[Report]) -> Iterator[Call]:
+def _unmeasured(statements: Sequence[Statement]) -> Iterator[Call]:
     """A group with neither a figure nor a file cost an unknown amount, not nothing."""
-    if not any(report.measured for report in reports):
-        call = _call(reports[0], reports[0])
+    if not any(statement.measured for statement in statements):
+        call = _call(statements[0], statements[0])
         call.incomplete = True
         yield call
 
 
-def _call(report: Report, launch: Report) -> Call:
-    named = report if report.model else launch
+def _call(statement: Statement, launch: Statement) -> Call:
+    named = statement if statement.model else launch
     return Call(
-        report.key,
-        report.at,
+        statement.key,
+        statement.at,
         0,
         named.provider,
         named.model,
-        duration=report.duration,
+        duration=statement.duration,
         kind=SUBAGENT,
-        tool=launch.tool or report.tool,
-        via=launch.via or report.via,
-        subagent=report.subagent or launch.subagent,
-        source=report.source,
+        tool=launch.tool or statement.tool,
+        tool_result_key=launch.tool_result_key or statement.tool_result_key,
+        subagent=statement.subagent or launch.subagent,
+        source=statement.source,
         derived=True,
     )

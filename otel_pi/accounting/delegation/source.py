@@ -10,18 +10,18 @@ from msgspec import Raw, Struct
 
 from otel_pi import limits
 from otel_pi.accounting.calls import side_call, spend_of
-from otel_pi.accounting.delegation import marks, values
+from otel_pi.accounting.delegation import link_keys, values
 from otel_pi.accounting.delegation.values import Json
-from otel_pi.accounting.facts import SUBAGENT, TOOL, Call, Fact, Report, identity
+from otel_pi.accounting.facts import SUBAGENT, TOOL, Call, Fact, Statement, identity
 from otel_pi.accounting.spend import NOTHING
 from otel_pi.sessions.entries import ABSENT, Usage
 
 
-class Marker(Struct, array_like=True, frozen=True):
+class ParentHint(Struct, array_like=True, frozen=True):
     """What a child's own file says about who started it."""
 
     source: str
-    mark: str = ""
+    link_key: str = ""
     parent_id: str = ""
     subagent: str = ""
     # For a spooled child: those above its parent, nearest first, who stand in while that is
@@ -54,13 +54,13 @@ class Notice:
     parent: Parent
     key: int
     at: int
-    lead: int
+    began_ms_ago: int
     details: Json
     content: Raw = field(default_factory=lambda: ABSENT)
     usage: Usage | None = None
     # The tool result that the work belongs under.
     tool: str = ""
-    via: int = 0
+    tool_result_key: int = 0
     # Set by the dispatcher to the source that is being asked.
     source: str = ""
     # Tool results found inside this one, which the dispatcher reads next.
@@ -100,11 +100,11 @@ class Notice:
         """Work that is told only here. `about` may name its agent, model and duration."""
         subagent, model, duration = _describe(about or {})
         call = side_call(self._next_key(), self.at, SUBAGENT, usage, model)
-        call.lead, call.duration, call.subagent = self.lead, duration, subagent
-        call.tool, call.via, call.source = self.tool, self.via, self.source
+        call.began_ms_ago, call.duration, call.subagent = self.began_ms_ago, duration, subagent
+        call.tool, call.tool_result_key, call.source = self.tool, self.tool_result_key, self.source
         return call
 
-    def report(
+    def statement(
         self,
         group: str,
         usage: Usage | None = None,
@@ -114,13 +114,13 @@ class Notice:
         claim: str = "",
         follow: str = "",
         covers: Literal["members", "descendants", "children", "source"] = "members",
-    ) -> Report:
+    ) -> Statement:
         """Work that may be told again, or that a child's file may hold too."""
         subagent, model, duration = _describe(about or {})
-        return Report(
+        return Statement(
             self._next_key(),
             self.at,
-            self.lead,
+            self.began_ms_ago,
             self.source,
             group,
             str(run),
@@ -131,7 +131,7 @@ class Notice:
             *model,
             duration,
             self.tool,
-            self.via,
+            self.tool_result_key,
             subagent,
             measured=usage is not None,
         )
@@ -139,7 +139,9 @@ class Notice:
     def claim_files(self, paths: Iterable[object], about: Json | None = None) -> list[Fact]:
         """Children that are known by their files alone."""
         return [
-            self.report(marks.of_path(path), about=about, claim=marks.of_path(path), follow=path)
+            self.statement(
+                link_keys.of_path(path), about=about, claim=link_keys.of_path(path), follow=path
+            )
             for path in map(values.path, paths)
             if path
         ]
@@ -179,11 +181,11 @@ class Source(NamedTuple):
     read: Callable[[Notice], list[Fact] | None]
     # Sources that share a tool's name are asked in rising rank.
     rank: int = 0
-    # A child's marker, from the name of its session, from a `custom` entry, or from its path.
-    marker_in_name: Callable[[str], Marker | None] | None = None
-    marker_in_data: Callable[[str, Json], Marker | None] | None = None
-    marker_in_path: Callable[[str], Marker | None] | None = None
-    # The paths that a report's `follow` may stand for, where that is not a plain path.
+    # A child's parent hint, from the name of its session, from a `custom` entry, or from its path.
+    parent_hint_in_name: Callable[[str], ParentHint | None] | None = None
+    parent_hint_in_data: Callable[[str, Json], ParentHint | None] | None = None
+    parent_hint_in_path: Callable[[str], ParentHint | None] | None = None
+    # The paths that a statement's `follow` may stand for, where that is not a plain path.
     locate: Callable[[str, Places], Iterable[str]] | None = None
     # For files that are no sessions: from the claim, path and bytes, each time and running total.
-    read_side: Callable[[Report, str, bytes], Iterable[tuple[int | None, Json]]] | None = None
+    read_side: Callable[[Statement, str, bytes], Iterable[tuple[int | None, Json]]] | None = None

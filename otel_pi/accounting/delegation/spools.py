@@ -1,4 +1,4 @@
-"""The rule of `reconcile` for spooled children, which no report names.
+"""The rule of `reconcile` for spooled children, which no statement names.
 
 Such a child knows instead which of its parent's tool calls were running when it started.
 """
@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from otel_pi.accounting.facts import Call, Report, identity
+from otel_pi.accounting.facts import Call, Statement, identity
 from otel_pi.accounting.spend import Spend
 from otel_pi.clock import MINUTE
 
@@ -15,20 +15,26 @@ from otel_pi.clock import MINUTE
 CLOCK_SLACK = MINUTE
 
 
-class Spool(NamedTuple):
+class SpooledChild(NamedTuple):
     started: int
     tool_calls: tuple[str, ...]
-    # Its replies and all that its own tools delegated, since reports may include that.
+    # Its replies and all that its own tools delegated, since statements may include that.
     spend: Spend
 
 
 class Results:
     """A session's tool results that tell of delegated work, to be found by their call's id."""
 
-    def __init__(self, told: Iterable[Call | Report]) -> None:
-        self._keys = sorted({(fact.at - fact.lead, fact.via) for fact in told if fact.via})
+    def __init__(self, told: Iterable[Call | Statement]) -> None:
+        self._keys = sorted(
+            {
+                (fact.at - fact.began_ms_ago, fact.tool_result_key)
+                for fact in told
+                if fact.tool_result_key
+            }
+        )
 
-    def of(self, spool: Spool) -> set[int]:
+    def of(self, spool: SpooledChild) -> set[int]:
         """The keys of the results of the calls that may have started a spool."""
         # A result's key hashes its time with its call's id, and it comes soon after the start.
         later = self._keys[bisect_left(self._keys, (spool.started - CLOCK_SLACK, 0)) :]
@@ -39,12 +45,18 @@ class Results:
         }
 
 
-def as_report(call: Call) -> Report:
+def repeated_by(spools: Iterable[SpooledChild], calls: Sequence[Call]) -> list[Call]:
+    """Those of a session's delegated calls whose tool was running when a spool began."""
+    results = set[int]().union(*map(Results(calls).of, spools))
+    return [call for call in calls if call.tool_result_key in results]
+
+
+def as_statement(call: Call) -> Statement:
     """Work that seemed to be told only once, now that a spool turns out to hold it too."""
-    return Report(
+    return Statement(
         call.key,
         call.at,
-        call.lead,
+        call.began_ms_ago,
         call.source,
         f"spooled:{call.key}",
         spend=call.spend,
@@ -52,28 +64,31 @@ def as_report(call: Call) -> Report:
         model=call.model,
         duration=call.duration,
         tool=call.tool,
-        via=call.via,
+        tool_result_key=call.tool_result_key,
         subagent=call.subagent,
         measured=bool(call.spend) or not call.incomplete,
     )
 
 
 def beyond_spools(
-    calls: Sequence[Call], reports: Sequence[Report], spools: Sequence[Spool]
+    calls: Sequence[Call], statements: Sequence[Statement], spools: Sequence[SpooledChild]
 ) -> list[Call]:
-    """What is left of the reports' excess over child files, once the spools count too."""
-    results, left = Results(reports), {call.key: call for call in calls}
-    launched = {report.via: report.at for report in sorted(reports, key=lambda r: -r.at)}
+    """What is left of the statements' excess over child files, once the spools count too."""
+    results, left = Results(statements), {call.key: call for call in calls}
+    launched = {
+        statement.tool_result_key: statement.at
+        for statement in sorted(statements, key=lambda r: -r.at)
+    }
     # The surest first: a child that can have come from one tool call only.
     for spool in sorted(spools, key=lambda s: (len(s.tool_calls) or float("inf"), s.started)):
         if own := results.of(spool):
-            matches = [call for call in left.values() if call.via in own]
+            matches = [call for call in left.values() if call.tool_result_key in own]
         else:
-            # Background work may start after its tool has returned, but not after its report.
+            # Background work may start after its tool has returned, but not after its statement.
             matches = [
                 call
                 for call in left.values()
-                if launched.get(call.via, call.at) <= spool.started <= call.at
+                if launched.get(call.tool_result_key, call.at) <= spool.started <= call.at
             ]
         covered = spool.spend
         for call in sorted(matches, key=lambda call: bool(call.spend.beyond(spool.spend))):

@@ -5,21 +5,21 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Generic, NamedTuple, TypeVar
 
-from otel_pi.accounting.delegation import marks
-from otel_pi.accounting.delegation.source import Marker
+from otel_pi.accounting.delegation import link_keys
+from otel_pi.accounting.delegation.source import ParentHint
 from otel_pi.text import well_formed
 
 T = TypeVar("T", bound=Hashable)
 
 
-class Node(NamedTuple):
+class SessionNode(NamedTuple):
     number: int
     id: str
     cwd: str
     started: int
-    # The header's `parentSession` as a mark, or empty if the file begins as a fork does.
+    # The header's `parentSession` as a link key, or empty if the file begins as a fork does.
     named_parent: str
-    marker: Marker | None
+    parent_hint: ParentHint | None
     paths: list[str]
 
 
@@ -27,10 +27,10 @@ class Claim(NamedTuple):
     at: int
     session: int
     group: str
-    mark: str
+    link_key: str
     source: str
     subagent: str
-    via: int
+    tool_result_key: int
 
 
 class Link(NamedTuple):
@@ -38,10 +38,10 @@ class Link(NamedTuple):
     root: int
     source: str
     subagent: str
-    # The group whose reports repeat this session's replies, its owner, and the tool result.
+    # The group whose statements repeat this session's replies, its owner, and the tool result.
     group: str = ""
     claimant: int | None = None
-    via: int = 0
+    tool_result_key: int = 0
 
 
 class Tree(NamedTuple):
@@ -71,21 +71,23 @@ class _Forest(Generic[T]):
         return lower != upper
 
 
-def build_tree(nodes: Sequence[Node], claims: Iterable[Claim]) -> Tree:
+def build_tree(nodes: Sequence[SessionNode], claims: Iterable[Claim]) -> Tree:
     oldest_first = sorted(nodes, key=lambda node: (node.started, node.id, node.cwd))
     claims = sorted(claims)
-    by_mark = _index(
-        oldest_first, [claim.mark for claim in claims] + [n.named_parent for n in nodes]
+    by_link_key = _index(
+        oldest_first, [claim.link_key for claim in claims] + [n.named_parent for n in nodes]
     )
     by_path = {path: node.number for node in oldest_first for path in node.paths}
     enclosing = cache(partial(_enclosing, by_path=by_path))
 
     copies = {node.number: node.paths for node in nodes if len(node.paths) > 1}
 
-    def claimed_by(claim: Claim) -> list[Node]:
+    def claimed_by(claim: Claim) -> list[SessionNode]:
         """A claim may have been read from an export, while the child lies beside the original."""
-        others = marks.beside_each(claim.mark, copies.get(claim.session, ()))
-        return by_mark.get(claim.mark) or next(filter(None, map(by_mark.get, others)), [])
+        others = link_keys.beside_each(claim.link_key, copies.get(claim.session, ()))
+        return by_link_key.get(claim.link_key) or next(
+            filter(None, map(by_link_key.get, others)), []
+        )
 
     # Groups that claim one file are one group, owned by the session that named it first.
     merged: _Forest[str] = _Forest()
@@ -101,8 +103,8 @@ def build_tree(nodes: Sequence[Node], claims: Iterable[Claim]) -> Tree:
                 merged.hang(newer, older)
     owners = {group: (merged.top(group), earliest[merged.top(group)].session) for group in earliest}
 
-    def named(mark: str, child: Node) -> int | None:
-        matches = by_mark.get(mark, ())
+    def named(link_key: str, child: SessionNode) -> int | None:
+        matches = by_link_key.get(link_key, ())
         nearest = min(matches, key=lambda match: match.cwd != child.cwd, default=None)
         return nearest.number if nearest else None
 
@@ -110,19 +112,25 @@ def build_tree(nodes: Sequence[Node], claims: Iterable[Claim]) -> Tree:
     family: _Forest[int] = _Forest()
     links = {}
     for node in reversed(oldest_first):
-        claimed, marker = first_claim.get(node.number), node.marker
+        claimed, parent_hint = first_claim.get(node.number), node.parent_hint
         around = next(filter(None, map(enclosing, map(_folder, node.paths))), None)
-        if not (claimed or marker or around or node.named_parent):
+        if not (claimed or parent_hint or around or node.named_parent):
             links[node.number] = Link(None, node.number, "", "")
             continue
         group, claimant = owners[claimed.group] if claimed else ("", None)
-        candidates = (around, claimant, *(named(mark, node) for mark in _named_parents(node)))
+        candidates = (
+            around,
+            claimant,
+            *(named(link_key, node) for link_key in _named_parents(node)),
+        )
         parent = next((p for p in candidates if p and family.hang(node.number, p)), None)
-        source, subagent = (marker.source, marker.subagent) if marker else ("", "")
+        source, subagent = (parent_hint.source, parent_hint.subagent) if parent_hint else ("", "")
         link = Link(parent, 0, source, subagent)
         if claimed and parent:
             subagent = claimed.subagent or subagent
-            link = Link(parent, 0, claimed.source, subagent, group, claimant, claimed.via)
+            link = Link(
+                parent, 0, claimed.source, subagent, group, claimant, claimed.tool_result_key
+            )
         links[node.number] = link
     for number, link in links.items():
         if not link.root:
@@ -130,47 +138,49 @@ def build_tree(nodes: Sequence[Node], claims: Iterable[Claim]) -> Tree:
     return Tree(links, owners)
 
 
-def ties(nodes: Iterable[Node], claims: Iterable[Claim]) -> Iterator[tuple[str, bool, int]]:
-    """Each mark, whether it is sought or had, and by whom.
+def ties(nodes: Iterable[SessionNode], claims: Iterable[Claim]) -> Iterator[tuple[str, bool, int]]:
+    """Each link key, whether it is sought or had, and by whom.
 
-    Apart from folders, only a mark that one has and the other seeks can relate two sessions.
+    Apart from folders, only a link_key that one has and the other seeks can relate two sessions.
     """
     for node in nodes:
-        yield from ((mark, False, node.number) for mark in _marks_of(node))
-        yield from ((mark, True, node.number) for mark in _named_parents(node))
+        yield from ((link_key, False, node.number) for link_key in _link_keys_of(node))
+        yield from ((link_key, True, node.number) for link_key in _named_parents(node))
     for claim in claims:
         yield from ((f"group:{claim.group}", sought, claim.session) for sought in (True, False))
-        if claim.mark:
-            yield claim.mark, True, claim.session
+        if claim.link_key:
+            yield claim.link_key, True, claim.session
 
 
-def _named_parents(node: Node) -> list[str]:
-    ids = (node.marker.parent_id, *node.marker.ancestor_ids) if node.marker else ()
-    return [*map(marks.of_id, filter(None, ids)), *filter(None, [node.named_parent])]
+def _named_parents(node: SessionNode) -> list[str]:
+    ids = (node.parent_hint.parent_id, *node.parent_hint.ancestor_ids) if node.parent_hint else ()
+    return [*map(link_keys.of_id, filter(None, ids)), *filter(None, [node.named_parent])]
 
 
-def _marks_of(node: Node, is_sought: Callable[[str], bool] = lambda _: True) -> set[str]:
-    """A path's mark is slow to make, so `is_sought` is first asked about its last part."""
-    found = {marks.of_id(node.id), node.marker.mark if node.marker else ""}
+def _link_keys_of(node: SessionNode, is_sought: Callable[[str], bool] = lambda _: True) -> set[str]:
+    """A path's link key is slow to make, so `is_sought` is first asked about its last part."""
+    found = {link_keys.of_id(node.id), node.parent_hint.link_key if node.parent_hint else ""}
     for path in node.paths:
         folder, _, name = well_formed(path).replace("\\", "/").rpartition("/")
         if is_sought(name):
-            found.add(marks.of_path(path))
+            found.add(link_keys.of_path(path))
         if is_sought(folder.rpartition("/")[2]):
-            found.add(marks.of_folder(folder))
+            found.add(link_keys.of_folder(folder))
     return found - {""}
 
 
-def _index(nodes: Iterable[Node], sought: Iterable[str]) -> dict[str, list[Node]]:
+def _index(nodes: Iterable[SessionNode], sought: Iterable[str]) -> dict[str, list[SessionNode]]:
     last_parts = {
-        mark[mark.rfind("/") + 1 :].removeprefix(marks.PATH).removeprefix(marks.FOLDER)
-        for mark in sought
+        link_key[link_key.rfind("/") + 1 :]
+        .removeprefix(link_keys.PATH)
+        .removeprefix(link_keys.FOLDER)
+        for link_key in sought
     }
-    by_mark: dict[str, list[Node]] = defaultdict(list)
+    by_link_key: dict[str, list[SessionNode]] = defaultdict(list)
     for node in nodes:
-        for mark in _marks_of(node, last_parts.__contains__):
-            by_mark[mark].append(node)
-    return by_mark
+        for link_key in _link_keys_of(node, last_parts.__contains__):
+            by_link_key[link_key].append(node)
+    return by_link_key
 
 
 def _folder(path: str) -> str:
@@ -184,8 +194,8 @@ def _enclosing(folder: str, by_path: dict[str, int]) -> int | None:
     return by_path.get(folder + ".jsonl")
 
 
-def parent_mark(parent_session: str) -> str:
+def parent_link_key(parent_session: str) -> str:
     """A header names its parent by path or by id."""
     if "/" in parent_session or "\\" in parent_session:
-        return marks.of_path(parent_session)
-    return parent_session and marks.of_id(parent_session)
+        return link_keys.of_path(parent_session)
+    return parent_session and link_keys.of_id(parent_session)

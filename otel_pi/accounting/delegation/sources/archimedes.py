@@ -14,7 +14,7 @@ def read(notice: Notice) -> list[Fact] | None:
     if notice.usage:
         return notice.own_usage()
     return [
-        notice.report(
+        notice.statement(
             f"archimedes:{values.name(result.get('childSessionId')) or (notice.key, index)}",
             values.usage(result.get("usage")),
             result,

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from otel_pi.accounting.delegation import marks
+from otel_pi.accounting.delegation import link_keys
 from otel_pi.accounting.delegation.source import Notice, Places, Source
 from otel_pi.accounting.facts import Fact
 
@@ -19,7 +19,9 @@ def read(notice: Notice) -> list[Fact] | None:
     if not notice.is_tool(*RECEIPTS):
         return None
     return [
-        notice.report(f"better:{run}", about={"agent": name}, claim=marks.of_id(run), follow=run)
+        notice.statement(
+            f"better:{run}", about={"agent": name}, claim=link_keys.of_id(run), follow=run
+        )
         for name, run in re.findall(RECEIPTS[notice.name], notice.text)
     ] or None
 

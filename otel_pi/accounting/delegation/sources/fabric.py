@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from otel_pi import limits
-from otel_pi.accounting.delegation import marks, values
+from otel_pi.accounting.delegation import link_keys, values
 from otel_pi.accounting.delegation.source import Notice, Source
 from otel_pi.accounting.delegation.values import Json
 from otel_pi.accounting.facts import Fact
@@ -27,11 +27,11 @@ def read(notice: Notice) -> list[Fact] | None:
     else:
         return None
     return [
-        notice.report(
+        notice.statement(
             f"fabric:{run}",
             values.usage(record.get("usage")),
             record | {"agent": record.get("name")},
-            claim=marks.of_id(run),
+            claim=link_keys.of_id(run),
         )
         for run, record in _records(places)
     ] or None
@@ -54,7 +54,7 @@ def _parse_text(text: str) -> object:
 def _records(places: list[object]) -> Iterator[tuple[str, Json]]:
     # YAML aliases can repeat one object without end.
     visited: set[int] = set()
-    for _ in range(limits.REPORT_NESTING):
+    for _ in range(limits.STATEMENT_NESTING):
         deeper: list[object] = []
         for value in places:
             if not isinstance(value, dict | list) or id(value) in visited:

@@ -1,9 +1,9 @@
 """@ferris1225/pi-subagents: status polls, and child files that go when Pi exits."""
 
-from otel_pi.accounting.delegation import marks, values
+from otel_pi.accounting.delegation import link_keys, values
 from otel_pi.accounting.delegation.source import Notice, Source
 from otel_pi.accounting.delegation.values import Json
-from otel_pi.accounting.facts import Fact, Report
+from otel_pi.accounting.facts import Fact, Statement
 
 PENDING = -1
 
@@ -16,20 +16,20 @@ def read(notice: Notice) -> list[Fact] | None:
             if type(number := result.get("runId")) is int:
                 # Numbers start again with the process, so a launch is what identifies a run.
                 group = memory[f"ferris:{number}"] = f"ferris:{notice.key}:{number}"
-                facts.append(_report(notice, group, result, result.get("exitCode") != PENDING))
+                facts.append(_statement(notice, group, result, result.get("exitCode") != PENDING))
         return facts or None
     if notice.is_tool("subagent_status") and isinstance(details.get("runs"), list):
         for row in values.tables(details["runs"]):
             if group := memory.get(f"ferris:{row.get('id')}", ""):
-                facts.append(_report(notice, group, row, measured=True))
+                facts.append(_statement(notice, group, row, measured=True))
         return facts
     return None
 
 
-def _report(notice: Notice, group: str, row: Json, measured: bool) -> Report:
+def _statement(notice: Notice, group: str, row: Json, measured: bool) -> Statement:
     folder = values.path(row.get("sessionDir"))
     usage = values.usage(row.get("usage")) if measured else None
-    return notice.report(group, usage, row, claim=marks.of_folder(folder), follow=folder)
+    return notice.statement(group, usage, row, claim=link_keys.of_folder(folder), follow=folder)
 
 
 SOURCE = Source("ferris", read, rank=30)

@@ -1,9 +1,9 @@
-"""pi-subagents-j0k3r: a report for each attempt at a task, and one file for them all."""
+"""pi-subagents-j0k3r: a statement for each attempt at a task, and one file for them all."""
 
-from otel_pi.accounting.delegation import marks, values
+from otel_pi.accounting.delegation import link_keys, values
 from otel_pi.accounting.delegation.source import Notice, Source
 from otel_pi.accounting.delegation.values import Json
-from otel_pi.accounting.facts import Fact, Report
+from otel_pi.accounting.facts import Fact, Statement
 
 TOOLS = [
     f"subagent_{verb}" for verb in ("run", "continue", "status", "result", "list_tasks", "cancel")
@@ -20,10 +20,10 @@ def read(notice: Notice) -> list[Fact] | None:
         *values.tables(details.get("results")),
     ]
     tasks = [task for task in listed if values.name(task.get("id")).startswith("subtask_")]
-    return [_report(notice, task) for task in tasks] or None
+    return [_statement(notice, task) for task in tasks] or None
 
 
-def _report(notice: Notice, task: Json) -> Report:
+def _statement(notice: Notice, task: Json) -> Statement:
     group, memory = f"j0k3r:{values.name(task['id'])}", notice.parent.memory
     # A completion message does not say which attempt it ends.
     latest = int(memory.get(group, "1"))
@@ -32,7 +32,9 @@ def _report(notice: Notice, task: Json) -> Report:
         memory[group] = str(attempt)
     file = values.path(task.get("nested_session_path"))
     usage = values.usage(task.get("usage"))
-    return notice.report(group, usage, task, run=attempt, claim=marks.of_path(file), follow=file)
+    return notice.statement(
+        group, usage, task, run=attempt, claim=link_keys.of_path(file), follow=file
+    )
 
 
 SOURCE = Source("pi-subagents-j0k3r", read, rank=20)

@@ -1,4 +1,4 @@
-"""pi-subagents-lite. No child files; background agents report by a prefix of their id."""
+"""pi-subagents-lite. No child files; background agents are known by a prefix of their id."""
 
 import re
 
@@ -19,12 +19,12 @@ def read(notice: Notice) -> list[Fact] | None:
         # An empty value stands for a prefix that two agents share.
         prefix = f"lite:{agent[:8]}"
         memory[prefix] = agent if memory.get(prefix, agent) == agent else ""
-        return [notice.report(notice.local(agent), about=details)]
+        return [notice.statement(notice.local(agent), about=details)]
     if notice.is_message("subagent-result"):
         heading = re.match(r'\[Subagent ".*?" ([\w-]{8}) ', notice.text)
         # Without a receipt, the message restates a foreground agent.
         if heading and (agent := memory.get(f"lite:{heading[1]}", "")):
-            return [notice.report(notice.local(agent), values.usage(details), details)]
+            return [notice.statement(notice.local(agent), values.usage(details), details)]
     return None
 
 

@@ -1,7 +1,7 @@
 """@ian-pascoe/pi-minimal-subagents: a registry in the root session, and marked child files."""
 
 from otel_pi.accounting.delegation import values
-from otel_pi.accounting.delegation.source import Marker, Notice, Source
+from otel_pi.accounting.delegation.source import Notice, ParentHint, Source
 from otel_pi.accounting.delegation.values import Json
 from otel_pi.accounting.facts import Fact
 
@@ -18,30 +18,32 @@ def read(notice: Notice) -> list[Fact] | None:
         return []
     if data.get("event") == "agent-created":
         agent = values.table(data.get("agent"))
-        mark = _mark(notice.parent.id, agent.get("agent_id"))
+        link_key = _link_key(notice.parent.id, agent.get("agent_id"))
         model = values.name(values.table(agent.get("launch_contract")).get("model"))
-        notice.parent.memory[mark] = model
+        notice.parent.memory[link_key] = model
         file = values.path(agent.get("session_file"))
-        return [notice.report(mark, about=agent | {"model": model}, claim=mark, follow=file)]
+        return [
+            notice.statement(link_key, about=agent | {"model": model}, claim=link_key, follow=file)
+        ]
     if data.get("event") == "turn-settled":
         turn = values.table(data.get("result"))
-        mark = _mark(notice.parent.id, turn.get("agent_id"))
-        about = turn | {"model": notice.parent.memory.get(mark)}
+        link_key = _link_key(notice.parent.id, turn.get("agent_id"))
+        about = turn | {"model": notice.parent.memory.get(link_key)}
         usage, run = values.usage(turn.get("usage")), values.name(turn.get("turn_id"))
-        return [notice.report(mark, usage, about, run=run, claim=mark)]
+        return [notice.statement(link_key, usage, about, run=run, claim=link_key)]
     return []
 
 
-def marker_in_data(custom_type: str, data: Json) -> Marker | None:
+def parent_hint_in_data(custom_type: str, data: Json) -> ParentHint | None:
     if custom_type != f"{NAME}.identity":
         return None
     root = values.name(data.get("original_root_session_id"))
     agent = values.name(data.get("canonical_agent_id"))
-    return Marker(NAME, _mark(root, agent), root, agent)
+    return ParentHint(NAME, _link_key(root, agent), root, agent)
 
 
-def _mark(root_id: str, agent_id: object) -> str:
+def _link_key(root_id: str, agent_id: object) -> str:
     return f"{NAME}:{root_id}:{values.name(agent_id)}"
 
 
-SOURCE = Source(NAME, read, rank=70, marker_in_data=marker_in_data)
+SOURCE = Source(NAME, read, rank=70, parent_hint_in_data=parent_hint_in_data)

@@ -1,11 +1,11 @@
-"""nicobailon's pi-subagents and its forks: reports, and a file for each child."""
+"""nicobailon's pi-subagents and its forks: statements, and a file for each child."""
 
 import re
 
-from otel_pi.accounting.delegation import marks, values
+from otel_pi.accounting.delegation import link_keys, values
 from otel_pi.accounting.delegation.source import Notice, Source
 from otel_pi.accounting.delegation.values import Json
-from otel_pi.accounting.facts import Fact, Report
+from otel_pi.accounting.facts import Fact, Statement
 
 
 def read(notice: Notice) -> list[Fact] | None:
@@ -15,7 +15,7 @@ def read(notice: Notice) -> list[Fact] | None:
     elif not _is_result(notice):
         return None
     return [
-        _report(notice, run, position, result)
+        _statement(notice, run, position, result)
         for run in (details, *values.tables(details.get("completions")))
         for position, result in enumerate(values.tables(run.get("results")))
     ]
@@ -33,17 +33,19 @@ def _is_result(notice: Notice) -> bool:
     )
 
 
-def _report(notice: Notice, run: Json, position: int, result: Json) -> Report:
+def _statement(notice: Notice, run: Json, position: int, result: Json) -> Statement:
     run_id = values.safe_id(result.get("runId") or run.get("runId")) or str(notice.key)
     file = values.path(result.get("sessionFile"))
     index = result["index"] if type(result.get("index")) is int else position
     # A run's own folder names it the same way whether or not the result gives the file.
     if in_folder := re.fullmatch(r"(.*[/\\]run-\d+)[/\\]session\.jsonl", file):
-        mark = marks.of_folder(in_folder[1])
+        link_key = link_keys.of_folder(in_folder[1])
     else:
-        mark = marks.of_path(file) or marks.of_folder(f"{notice.parent.stem}/{run_id}/run-{index}")
+        link_key = link_keys.of_path(file) or link_keys.of_folder(
+            f"{notice.parent.stem}/{run_id}/run-{index}"
+        )
     usage = values.usage(result.get("usage"))
-    return notice.report(mark, usage, result, run=run_id, claim=mark, follow=file)
+    return notice.statement(link_key, usage, result, run=run_id, claim=link_key, follow=file)
 
 
 SOURCE = Source("pi-subagents", read, rank=40)

@@ -2,7 +2,7 @@
 
 import re
 
-from otel_pi.accounting.delegation.source import Marker, Notice, Source
+from otel_pi.accounting.delegation.source import Notice, ParentHint, Source
 from otel_pi.accounting.facts import Fact
 
 NAME = "oira"
@@ -14,9 +14,9 @@ def read(notice: Notice) -> list[Fact] | None:
     return [] if notice.is_tool("subagent", "subagents") and is_summary else None
 
 
-def marker_in_path(path: str) -> Marker | None:
+def parent_hint_in_path(path: str) -> ParentHint | None:
     found = _CHILD.search(path)
-    return Marker(NAME, parent_id=found[1]) if found else None
+    return ParentHint(NAME, parent_id=found[1]) if found else None
 
 
-SOURCE = Source(NAME, read, rank=20, marker_in_path=marker_in_path)
+SOURCE = Source(NAME, read, rank=20, parent_hint_in_path=parent_hint_in_path)

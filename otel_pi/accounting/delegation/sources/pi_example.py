@@ -9,12 +9,12 @@ def read(notice: Notice) -> list[Fact] | None:
     details = notice.details
     if notice.is_message("pi-subagent-complete"):
         group = notice.local(values.name(details.get("task_id")))
-        return [notice.report(group, values.usage(details.get("usage")), details)]
+        return [notice.statement(group, values.usage(details.get("usage")), details)]
     if not notice.is_tool("subagent") or not isinstance(details.get("results"), list):
         return None
     facts = notice.own_usage()
     if task := values.name(details.get("backgroundTaskId")):
-        facts.append(notice.report(notice.local(task)))
+        facts.append(notice.statement(notice.local(task)))
     if details.get("runner") == "herdr":
         return facts
     for result in values.tables(details["results"]):

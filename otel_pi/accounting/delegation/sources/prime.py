@@ -2,7 +2,7 @@
 
 import re
 
-from otel_pi.accounting.delegation.source import Marker, Notice, Source
+from otel_pi.accounting.delegation.source import Notice, ParentHint, Source
 from otel_pi.accounting.facts import Fact
 
 NAME = "prime"
@@ -14,11 +14,11 @@ _CHILD = re.compile(rf"/{ARTIFACTS}/[^/]+/sub-")
 def read(notice: Notice) -> list[Fact] | None:
     if notice.form != "child_usage":
         return None
-    return [notice.report(notice.local(""), notice.usage, run=notice.key, covers="children")]
+    return [notice.statement(notice.local(""), notice.usage, run=notice.key, covers="children")]
 
 
-def marker_in_path(path: str) -> Marker | None:
-    return Marker(NAME) if _CHILD.search(path) else None
+def parent_hint_in_path(path: str) -> ParentHint | None:
+    return ParentHint(NAME) if _CHILD.search(path) else None
 
 
-SOURCE = Source(NAME, read, marker_in_path=marker_in_path)
+SOURCE = Source(NAME, read, parent_hint_in_path=parent_hint_in_path)

@@ -7,12 +7,12 @@ import msgspec
 
 from otel_pi import limits
 from otel_pi.accounting.delegation import values
-from otel_pi.accounting.delegation.source import Marker, Notice, Source
+from otel_pi.accounting.delegation.source import Notice, ParentHint, Source
 from otel_pi.accounting.delegation.values import Json
-from otel_pi.accounting.facts import Call, Fact, Report
+from otel_pi.accounting.facts import Call, Fact, Statement
 
 ENTRY = "otel-pi-spool"
-# Started by an extension, which may report its cost as well.
+# Started by an extension, which may state its cost as well.
 NO_SESSION = "no-session"
 # Started from a shell command, whose result never does.
 SHELL = "shell"
@@ -22,29 +22,29 @@ def read(notice: Notice) -> list[Fact] | None:
     if not notice.is_data(ENTRY):
         return None
     try:
-        facts = msgspec.convert(notice.details.get("facts", []), list[Call | Report])
+        facts = msgspec.convert(notice.details.get("facts", []), list[Call | Statement])
     except msgspec.ValidationError:
         return [notice.call(None)]
     return [fact if _is_sound(fact) else notice.call(None) for fact in facts]
 
 
-def _is_sound(fact: Call | Report) -> bool:
+def _is_sound(fact: Call | Statement) -> bool:
     """A spool is a file like any other, so its figures have the same limits."""
     spend = fact.spend
     return (
         values.moment(fact.at) is not None
-        and values.number(abs(fact.lead)) is not None
-        and all(0 <= key < 2**63 for key in (fact.key, fact.via))
+        and values.number(abs(fact.began_ms_ago)) is not None
+        and all(0 <= key < 2**63 for key in (fact.key, fact.tool_result_key))
         and all(0 <= count <= limits.TOKENS_PER_CALL for count in spend.by_type().values())
         and 0 <= spend.cost <= limits.DOLLARS_PER_CALL
     )
 
 
-def marker_in_data(custom_type: str, data: Json) -> Marker | None:
+def parent_hint_in_data(custom_type: str, data: Json) -> ParentHint | None:
     parent = values.table(data.get("parent"))
     if custom_type != ENTRY or not parent:
         return None
-    return Marker(
+    return ParentHint(
         SHELL if parent.get("shell") else NO_SESSION,
         parent_id=values.name(parent.get("id")),
         ancestor_ids=_names(parent.get("ancestors")),
@@ -56,4 +56,4 @@ def _names(value: object) -> tuple[str, ...]:
     return tuple(map(values.name, value)) if isinstance(value, list) else ()
 
 
-SOURCE = Source(NO_SESSION, read, marker_in_data=marker_in_data)
+SOURCE = Source(NO_SESSION, read, parent_hint_in_data=parent_hint_in_data)

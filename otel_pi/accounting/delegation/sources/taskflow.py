@@ -9,7 +9,7 @@ from otel_pi.accounting.calls import spend_of
 from otel_pi.accounting.delegation import values
 from otel_pi.accounting.delegation.source import Notice, Places, Source
 from otel_pi.accounting.delegation.values import Json
-from otel_pi.accounting.facts import Fact, Report
+from otel_pi.accounting.facts import Fact, Statement
 from otel_pi.accounting.spend import NOTHING, Spend, total
 
 TRACE = ".trace.jsonl"
@@ -26,7 +26,7 @@ def read(notice: Notice) -> list[Fact] | None:
     follow = f"{run}/{values.path(state.get('cwd')) or notice.parent.cwd}"
     record = _paid_phases(state)
     usage = values.usage(record.get("usage"))
-    return [notice.report(f"taskflow:{run}", usage, record, follow=follow)]
+    return [notice.statement(f"taskflow:{run}", usage, record, follow=follow)]
 
 
 def _paid_phases(state: Json) -> Json:
@@ -62,7 +62,7 @@ def locate(follow: str, places: Places) -> Iterator[str]:
                 yield from (os.path.join(flow, run + ending) for ending in (TRACE, ".json"))
 
 
-def read_side(_claim: Report, path: str, data: bytes) -> Iterable[tuple[int | None, Json]]:
+def read_side(_claim: Statement, path: str, data: bytes) -> Iterable[tuple[int | None, Json]]:
     if path.endswith(TRACE):
         return _attempts(data)
     state = values.table(values.parse(data))
@@ -70,7 +70,7 @@ def read_side(_claim: Report, path: str, data: bytes) -> Iterable[tuple[int | No
 
 
 def _attempts(trace: bytes) -> Iterator[tuple[int | None, Json]]:
-    """The trace as running totals, which the largest of the run's reports then includes."""
+    """The trace as running totals, which the largest of the run's statements then includes."""
     spent = NOTHING
     for line in trace.split(b"\n"):
         event = values.table(values.parse(line))

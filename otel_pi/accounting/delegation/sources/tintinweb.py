@@ -3,9 +3,9 @@
 import re
 
 from otel_pi.accounting.delegation import values
-from otel_pi.accounting.delegation.source import Marker, Notice, Source
+from otel_pi.accounting.delegation.source import Notice, ParentHint, Source
 from otel_pi.accounting.delegation.values import Json
-from otel_pi.accounting.facts import Fact, Report
+from otel_pi.accounting.facts import Fact, Statement
 
 NAME = "tintinweb"
 POOL_TOOLS = ("Agent", "get_subagent_result", "steer_subagent")
@@ -15,7 +15,7 @@ def read(notice: Notice) -> list[Fact] | None:
     details, memory = notice.details, notice.parent.memory
     if notice.is_message("subagent-notification"):
         agents = [details, *values.tables(details.get("others"))]
-        return [_report(notice, agent, "id", "totalCost") for agent in agents if "id" in agent]
+        return [_statement(notice, agent, "id", "totalCost") for agent in agents if "id" in agent]
     launched = notice.is_tool("Agent") and "subagentType" in details
     # A bare `Agent` result could be anyone's, until this extension has shown itself.
     if not (launched or notice.is_tool(*(POOL_TOOLS if NAME in memory else POOL_TOOLS[1:]))):
@@ -25,24 +25,24 @@ def read(notice: Notice) -> list[Fact] | None:
     memory[NAME] = ""
     facts: list[Fact] = []
     if launched and "agentId" in details:
-        facts.append(_report(notice, details, "agentId", "cost"))
+        facts.append(_statement(notice, details, "agentId", "cost"))
     if notice.usage:
         # With `reportUsage` on, this is whatever any agent spent since the last such result.
         pool = notice.local("pool")
-        facts.append(notice.report(pool, notice.usage, run=notice.key, covers="source"))
+        facts.append(notice.statement(pool, notice.usage, run=notice.key, covers="source"))
     return facts
 
 
-def _report(notice: Notice, agent: Json, id_key: str, cost_key: str) -> Report:
+def _statement(notice: Notice, agent: Json, id_key: str, cost_key: str) -> Statement:
     agent_id = values.name(agent[id_key])
     usage = values.usage({"cost": agent.get(cost_key)})
     claim = f"{NAME}:{agent_id[:8]}"
-    return notice.report(notice.local(agent_id), usage, agent, claim=claim, covers="descendants")
+    return notice.statement(notice.local(agent_id), usage, agent, claim=claim, covers="descendants")
 
 
-def marker_in_name(name: str) -> Marker | None:
+def parent_hint_in_name(name: str) -> ParentHint | None:
     found = re.fullmatch(r"(.+)#([0-9a-f]{8})", name)
-    return Marker(NAME, f"{NAME}:{found[2]}", subagent=found[1]) if found else None
+    return ParentHint(NAME, f"{NAME}:{found[2]}", subagent=found[1]) if found else None
 
 
-SOURCE = Source(NAME, read, rank=10, marker_in_name=marker_in_name)
+SOURCE = Source(NAME, read, rank=10, parent_hint_in_name=parent_hint_in_name)

@@ -1,13 +1,13 @@
-"""Pi Dynamic Workflows: a report in the result, another in the run's head file."""
+"""Pi Dynamic Workflows: a statement in the result, another in the run's head file."""
 
 import os
 import re
 from collections.abc import Iterator
 
 from otel_pi.accounting.delegation import values
-from otel_pi.accounting.delegation.source import Marker, Notice, Places, Source
+from otel_pi.accounting.delegation.source import Notice, ParentHint, Places, Source
 from otel_pi.accounting.delegation.values import Json
-from otel_pi.accounting.facts import Fact, Report
+from otel_pi.accounting.facts import Fact, Statement
 
 NAME = "pi-dynamic-workflows"
 
@@ -17,9 +17,9 @@ def read(notice: Notice) -> list[Fact] | None:
     run = values.safe_id(details.get("runId"))
     if not (notice.is_tool("workflow") and run):
         return None
-    mark, follow = f"{NAME}:{run}", f"{run}/{notice.parent.cwd}"
+    link_key, follow = f"{NAME}:{run}", f"{run}/{notice.parent.cwd}"
     usage = values.usage(_measured(details))
-    return [notice.report(mark, usage, details, claim=mark, follow=follow)]
+    return [notice.statement(link_key, usage, details, claim=link_key, follow=follow)]
 
 
 def _measured(record: Json) -> Json:
@@ -35,7 +35,7 @@ def locate(follow: str, places: Places) -> Iterator[str]:
     yield os.path.join(cwd, ".pi", "workflows", head)
 
 
-def read_side(claim: Report, _path: str, data: bytes) -> Iterator[tuple[int | None, Json]]:
+def read_side(claim: Statement, _path: str, data: bytes) -> Iterator[tuple[int | None, Json]]:
     head = values.table(values.parse(data))
     index = values.table(head.get("index"))
     run = claim.follow.partition("/")[0]
@@ -45,9 +45,11 @@ def read_side(claim: Report, _path: str, data: bytes) -> Iterator[tuple[int | No
         yield ended, {"usage": _measured(index)}
 
 
-def marker_in_name(name: str) -> Marker | None:
+def parent_hint_in_name(name: str) -> ParentHint | None:
     found = re.match(r"workflow:([\w.-]+)(?: |$)", name)
-    return Marker(NAME, f"{NAME}:{found[1]}") if found else None
+    return ParentHint(NAME, f"{NAME}:{found[1]}") if found else None
 
 
-SOURCE = Source(NAME, read, marker_in_name=marker_in_name, locate=locate, read_side=read_side)
+SOURCE = Source(
+    NAME, read, parent_hint_in_name=parent_hint_in_name, locate=locate, read_side=read_side
+)

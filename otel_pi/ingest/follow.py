@@ -1,0 +1,93 @@
+"""When a long-running process looks where. `serve` and the guard both go by this.
+
+Scanning a long history takes too long to do often. So the files that were written lately are
+looked at every time, and all the others by a rescan now and then.
+"""
+
+import os
+import time
+from contextlib import suppress
+
+from otel_pi import clock
+from otel_pi.ingest.catch_up import Ingest
+from otel_pi.pricing.sources import download_path
+from otel_pi.replace import stat_signature_of
+from otel_pi.sessions.scan import SUFFIX
+from otel_pi.settings import Settings
+
+RECENT = 30 * clock.MINUTE
+# A history that was just copied here is all recent.
+MOST_RECENT_FILES = 100
+# Rescans are spaced out so that they take no more than this share of a core.
+RESCAN_SHARE = 0.002
+LONGEST_RESCAN_SECONDS = 60.0
+
+
+class Follower:
+    def __init__(self, ingest: Ingest) -> None:
+        self.ingest = ingest
+        self._rescan_at = 0.0
+        self._recent: list[str] = []
+        self._folder_times: dict[str, int | None] = {}
+        self._price_list = stat_signature_of(download_path())
+
+    @property
+    def seconds_to_rescan(self) -> float:
+        return self._rescan_at - time.monotonic()
+
+    def rescan_in(self, seconds: float) -> None:
+        self._rescan_at = time.monotonic() + seconds
+
+    def use(self, settings: Settings) -> bool:
+        """New settings or prices call for a rescan at once. Says whether there are any."""
+        price_list = stat_signature_of(download_path())
+        if settings == self.ingest.settings and price_list == self._price_list:
+            return False
+        self.ingest.use(settings)
+        self._price_list = price_list
+        self.rescan_in(0)
+        return True
+
+    def caught_up(self, was_rescan: bool) -> None:
+        ingest = self.ingest
+        found, since = ingest.files, clock.now() - RECENT
+        paths = found if was_rescan else ingest.written.union(self._recent) & found.keys()
+        recent = sorted(
+            (found[path].modified, path) for path in paths if found[path].modified >= since
+        )
+        self._recent = [path for _, path in recent[-MOST_RECENT_FILES:]]
+        if was_rescan:
+            spacing = min(ingest.scan_seconds / RESCAN_SHARE, LONGEST_RESCAN_SECONDS)
+            self.rescan_in(max(ingest.settings.rescan_seconds, spacing))
+
+    def grown_files(self) -> set[str]:
+        """The recent files that have been written since they were read."""
+        return self.ingest.changed(self._recent)
+
+    def places_of_new_files(self) -> set[str]:
+        """For a process without file events: where a session may have begun since the last call."""
+        # Children's files lie in a folder named after their parent's.
+        return {path.removesuffix(SUFFIX) for path in self._recent} | self._changed_folders()
+
+    def _changed_folders(self) -> set[str]:
+        """The roots' own new files, and the folders in the roots that gained or lost one."""
+        changed: set[str] = set()
+        roots = {root.path for root in self.ingest.roots}
+        queue = list(roots | self._folder_times.keys())
+        for folder in queue:
+            modified = None
+            with suppress(OSError):
+                modified = os.stat(folder).st_mtime_ns
+            if modified == self._folder_times.get(folder):
+                continue
+            self._folder_times[folder] = modified
+            if folder not in roots:
+                changed.add(folder)
+                continue
+            with suppress(OSError), os.scandir(folder) as listing:
+                for entry in listing:
+                    if not entry.is_dir():
+                        changed.update([] if entry.path in self.ingest.files else [entry.path])
+                    elif entry.path not in self._folder_times:
+                        queue.append(entry.path)
+        return changed

@@ -1,0 +1,60 @@
+"""Put what was read from a file into the ledger. Each function needs a write transaction."""
+
+import logging
+
+from otel_pi.accounting.prices import CardLookup
+from otel_pi.ingest.read import Job, Reading, cursor_at_start, without_names
+from otel_pi.ledger import files, sessions, skips
+from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.files import KnownFile
+from otel_pi.ledger.forget import blank_names
+from otel_pi.ledger.store import forgotten, store
+from otel_pi.sessions.decode import Flaw
+
+log = logging.getLogger(__name__)
+
+LOGGED_FLAWS_PER_READ = 20
+# In the place of a file's stat signature, so that it looks changed until it is read to its end.
+PARTLY_READ = 0
+
+
+def saved_cursor(ledger: Ledger, cursor: bytes | None, session: int | None) -> bytes | None:
+    if cursor or not session:
+        return cursor or None
+    known = sessions.get(ledger, session)
+    return cursor_at_start(known.id, known.cwd, known.started)
+
+
+def record_facts(ledger: Ledger, job: Job, reading: Reading, card_for: CardLookup) -> int | None:
+    """Returns the number of the file's session, if it is one."""
+    if reading.session is None:
+        return files.session_at(ledger, job.path)
+    session = sessions.describe(ledger, reading.session)
+    if reading.packed:
+        store(ledger, session, reading.packed, job.found.modified, card_for)
+    return session
+
+
+def record_place(
+    ledger: Ledger, path: str, reading: Reading, session: int | None, stat_signature: int
+) -> bool:
+    """Says whether the path now stands for another session than it did."""
+    gone, cursor = forgotten(ledger), reading.cursor
+    lacks_detail = reading.packed is not None and not reading.has_detail
+    if session in gone.sessions:
+        cursor, lacks_detail = cursor and without_names(cursor), False
+    second_cursor = files.FROM_THE_START if lacks_detail else None
+    has_moved = files.save(ledger, path, KnownFile(session, stat_signature, cursor, second_cursor))
+    # A file that turns up late may hold nothing but what `forget --before` has removed.
+    may_be_hidden = gone.before and reading.finished and session not in gone.sessions
+    if session and may_be_hidden and not sessions.is_visible(ledger, session):
+        blank_names(ledger, session)
+    return has_moved
+
+
+def record_flaws(ledger: Ledger, path: str, session: int | None, flaws: list[Flaw]) -> None:
+    new = skips.note(ledger, path, session, flaws)
+    for flaw in new[:LOGGED_FLAWS_PER_READ]:
+        log.warning("%s, byte %d: %s", path, flaw.offset, flaw.detail)
+    if len(new) > LOGGED_FLAWS_PER_READ:
+        log.warning("%s: %d more bad lines", path, len(new) - LOGGED_FLAWS_PER_READ)

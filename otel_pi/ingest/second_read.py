@@ -1,0 +1,109 @@
+"""Read files once more, for what their first read left out.
+
+That is the detail of a large catch-up, and after an upgrade whatever the older format did not
+store. A second read has a cursor of its own, so the first goes on following the file meanwhile.
+"""
+
+from typing import NamedTuple
+
+from otel_pi.accounting.detail import filled_in
+from otel_pi.ingest.catch_up import Ingest
+from otel_pi.ingest.read import Job, Reading, decode_cursor
+from otel_pi.ingest.record import record_facts, record_flaws, record_place, saved_cursor
+from otel_pi.ingest.workers import read_all, read_batch
+from otel_pi.ledger import files, meta, pending, rollups, segments
+from otel_pi.ledger.files import KnownFile
+from otel_pi.ledger.packing import PackedFacts, decompress_facts
+from otel_pi.progress import Progress, no_progress
+from otel_pi.sessions.scan import find_file
+
+
+class _Plan(NamedTuple):
+    jobs: list[Job]
+    # Each file as the ledger had it when its job was made.
+    known: dict[str, KnownFile]
+
+
+def read_again(
+    ingest: Ingest,
+    session: int | None = None,
+    progress: Progress = no_progress,
+    in_background: bool = False,
+) -> None:
+    """For one session, or for all. In the background it takes one core, and short transactions."""
+    ledger = ingest.ledger
+    while (plan := _plan(ingest, session)).jobs:
+        done, work = 0, sum(job.weight for job in plan.jobs)
+        one_by_one = (([job], read_batch([job])) for job in plan.jobs)
+        for batch, readings in one_by_one if in_background else read_all(plan.jobs):
+            with ledger.writing():
+                for job, reading in zip(batch, readings, strict=True):
+                    _record(ingest, job, reading, plan.known[job.path])
+            done += sum(job.weight for job in batch)
+            progress(done, work)
+    if not pending.is_settled(ledger):
+        ingest.catch_up(())
+    if session is None and meta.read(ledger).must_fill_in:
+        with meta.changing(ledger) as values:
+            values.must_fill_in = False
+
+
+def _plan(ingest: Ingest, session: int | None) -> _Plan:
+    ledger, plan, gone = ingest.ledger, _Plan([], {}), []
+    with ledger.reading():
+        for path, agent in files.to_read_again(ledger, session):
+            found, known = find_file(path, agent), files.known(ledger, path)
+            if found is None or known is None:
+                gone.append(path)
+                continue
+            cursor = saved_cursor(ledger, known.second_cursor, known.session)
+            plan.known[path] = known
+            plan.jobs.append(Job(path, found, cursor, ingest.settings.exclude, found.size, True))
+    if gone:
+        with ledger.writing():
+            for path in gone:
+                files.save_second_cursor(ledger, path, None)
+    return plan
+
+
+def _record(ingest: Ingest, job: Job, reading: Reading, planned: KnownFile) -> None:
+    ledger, path = ingest.ledger, job.path
+    known = files.known(ledger, path)
+    if known is None or known.second_cursor != planned.second_cursor:
+        # Another process has done this part.
+        return
+    if reading.session is None:
+        files.save_second_cursor(ledger, path, None if reading.finished else files.FROM_THE_START)
+        return
+    # These lines are not the file's newest, so they do not say what the session is doing now.
+    reading.session.appended = False
+    session = record_facts(ledger, job, reading, ingest.card_for)
+    if session and reading.packed:
+        _fill_in(ingest, session, reading.packed)
+    record_flaws(ledger, path, session, reading.flaws)
+    is_behind = known.cursor != planned.cursor and _offset(known.cursor) > _offset(reading.cursor)
+    if is_behind or not reading.finished:
+        files.save_second_cursor(ledger, path, reading.cursor)
+    else:
+        files.save_second_cursor(ledger, path, None)
+        record_place(ledger, path, reading, session, job.found.stat_signature)
+
+
+def _fill_in(ingest: Ingest, session: int, packed: PackedFacts) -> None:
+    ledger = ingest.ledger
+    fresh = {fact.key: fact for fact in decompress_facts(packed.facts)}
+    has_changed = segments.revise(
+        ledger,
+        session,
+        lambda stored: filled_in(stored, fresh.get(stored.key)),
+        packed.first_at,
+        packed.last_at,
+    )
+    # Detail changes no total, but what an older format lacked can.
+    if has_changed and meta.read(ledger).must_fill_in:
+        rollups.rebuild(ledger, session, ingest.card_for)
+        pending.unsettle(ledger, [session])
+
+
+def _offset(cursor: bytes | None) -> int:
+    return decode_cursor(cursor).position.offset if cursor else 0

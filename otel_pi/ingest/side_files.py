@@ -1,0 +1,36 @@
+"""Read a file that is no session, but holds an extension's running total for a delegated run."""
+
+from otel_pi.accounting.delegation.dispatch import side_statements
+from otel_pi.accounting.prices import CardLookup
+from otel_pi.ledger import files, statements
+from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.files import KnownFile
+from otel_pi.ledger.packing import pack
+from otel_pi.ledger.statements import ExternalFile
+from otel_pi.ledger.store import store
+from otel_pi.sessions.blocks import read_small
+from otel_pi.sessions.scan import Scan
+
+
+def read_side_file(
+    ledger: Ledger, external: ExternalFile, path: str, scan: Scan, card_for: CardLookup
+) -> None:
+    """If it has changed. A fault is noted in `scan`."""
+    side = Scan()
+    side.add(path, external.agent, depth=0)
+    scan.unreadable |= side.unreadable
+    for real, found in side.files.items():
+        with ledger.reading():
+            known = files.known(ledger, real)
+        if known and known.stat_signature == found.stat_signature:
+            continue
+        try:
+            data = read_small(real)
+        except OSError as error:
+            scan.unreadable[real] = error.strerror or str(error)
+            continue
+        with ledger.writing():
+            claim = statements.get(ledger, external.key)
+            if facts := claim and side_statements(claim, real, data):
+                store(ledger, external.session, pack(facts), found.modified, card_for)
+            files.save(ledger, real, KnownFile(None, found.stat_signature, None, None))

@@ -1,0 +1,155 @@
+"""From format 1, which release 0.1.0 wrote.
+
+A 0.1.0 process checks the format only when it opens the ledger, and may still be running. Each of
+its transactions that could do harm reads `meta` by name, adds a row of five values to `files`, or
+adds a series whose labels are a blob. Format 2 refuses all three, so each is rolled back.
+"""
+
+from typing import Any
+
+import msgspec
+
+from otel_pi.ledger.database import Ledger, insert_into
+from otel_pi.ledger.series import named_labels
+
+_GEN_AI = "gen_ai.operation.name gen_ai.provider.name gen_ai.request.model gen_ai.response.model"
+# Format 1 stored only the values, in this order.
+_LABELS = {
+    "pi.tokens": "agent project provider model kind type",
+    "pi.reasoning_tokens": "agent project provider model",
+    "pi.cost.usd": "agent project provider model kind pricing",
+    "pi.unpriced_calls": "agent project provider model",
+    "pi.incomplete_calls": "agent project provider model",
+    "pi.sessions": "agent project",
+    "pi.prompts": "agent project",
+    "pi.turns": "agent project provider model",
+    "pi.tool_calls": "agent project tool",
+    "pi.tool_errors": "agent project tool",
+    "pi.tool_nested_tokens": "agent project tool type",
+    "pi.tool_nested_cost.usd": "agent project tool",
+    "pi.source_tokens": "agent project kind name source",
+    "pi.runs": "agent project outcome",
+    "pi.model_errors": "agent project provider model error_type",
+    "pi.aborts": "agent project provider model",
+    "pi.retries": "agent project provider model",
+    "pi.tool_nested_calls": "agent project tool",
+    "pi.compactions": "agent project provider model reason",
+    "pi.compaction_failures": "agent project reason",
+    "pi.anomalies": "agent project rule",
+    "pi.turn.duration": "agent project provider model",
+    "pi.run.duration": "agent project",
+    "pi.tool.duration": "agent tool",
+    "gen_ai.client.operation.duration": f"{_GEN_AI} error.type",
+    "gen_ai.client.token.usage": f"{_GEN_AI} gen_ai.token.type",
+    "pi.first_token.duration": "agent provider model",
+    "pi.sidecar.exported_spans": "",
+    "pi.sidecar.discarded_spans": "",
+    "pi.sidecar.export_failures": "signal",
+}
+_SPEND_LABELS = ("agent", "project", "provider", "model", "work", "billing")
+
+_TABLES = """
+DROP TABLE meta;
+CREATE TABLE meta (
+    host TEXT NOT NULL,
+    instance TEXT NOT NULL,
+    counting_since INTEGER NOT NULL,
+    settled INTEGER NOT NULL DEFAULT 0,
+    forgotten_before INTEGER NOT NULL DEFAULT 0,
+    must_erase INTEGER NOT NULL DEFAULT 0,
+    must_fill_in INTEGER NOT NULL DEFAULT 0,
+    ties_are_stale INTEGER NOT NULL DEFAULT 0,
+    price_edition INTEGER NOT NULL DEFAULT 0,
+    repriced INTEGER NOT NULL DEFAULT 0,
+    metered_sessions INTEGER NOT NULL DEFAULT 0,
+    collected INTEGER NOT NULL DEFAULT 0,
+    traces_since INTEGER,
+    history_end INTEGER NOT NULL DEFAULT 0,
+    history_sent INTEGER NOT NULL DEFAULT 0,
+    backfill_until INTEGER
+);
+CREATE TABLE readers (name TEXT PRIMARY KEY, cursor INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE served_spend (
+    month INTEGER NOT NULL, labels TEXT NOT NULL, PRIMARY KEY (month, labels)
+) WITHOUT ROWID;
+DROP TABLE series;
+CREATE TABLE series (
+    metric TEXT NOT NULL,
+    labels TEXT NOT NULL CHECK (typeof(labels) = 'text'),
+    value REAL NOT NULL,
+    buckets BLOB,
+    exemplar BLOB,
+    held_until INTEGER,
+    PRIMARY KEY (metric, labels)
+) WITHOUT ROWID;
+
+ALTER TABLE files RENAME COLUMN stamp TO stat_signature;
+ALTER TABLE files ADD COLUMN second_cursor BLOB;
+CREATE INDEX files_to_read_again ON files (session) WHERE second_cursor IS NOT NULL;
+
+ALTER TABLE sessions RENAME COLUMN marker TO parent_hint;
+ALTER TABLE sessions RENAME COLUMN via TO tool_result_key;
+ALTER TABLE sessions ADD COLUMN lost_lines INTEGER NOT NULL DEFAULT 0;
+UPDATE sessions SET lost_lines = lost.lines FROM (
+    SELECT session, count(*) AS lines FROM skips JOIN files ON number = file
+    WHERE reason NOT IN ('invalid_field', 'no_header') GROUP BY session
+) AS lost WHERE number = lost.session;
+CREATE INDEX sessions_with_lost_lines ON sessions (number) WHERE lost_lines;
+
+ALTER TABLE reports RENAME TO statements;
+ALTER TABLE statements RENAME COLUMN via TO tool_result_key;
+ALTER TABLE statements RENAME COLUMN report TO statement;
+DROP INDEX reports_by_session;
+DROP INDEX reports_by_owner;
+DROP INDEX reports_to_follow;
+CREATE INDEX statements_by_session ON statements (session);
+CREATE INDEX statements_by_owner ON statements (owner);
+CREATE INDEX statements_to_follow ON statements (at) WHERE follow != '';
+
+ALTER TABLE ties RENAME COLUMN mark TO link_key
+"""
+
+
+def migrate(ledger: Ledger) -> None:
+    values = dict(ledger.execute("SELECT name, value FROM meta"))
+    columns = "metric", "labels", "value", "buckets", "exemplar", "held_until"
+    series = ledger.execute(f"SELECT {', '.join(columns)} FROM series").fetchall()
+    ledger.execute_script(_TABLES)
+    _move_values(ledger, values)
+    ledger.execute_many(
+        insert_into("series", columns),
+        [(name, _named(name, labels), *rest) for name, labels, *rest in series],
+    )
+    _rename_saved_fields(ledger)
+
+
+def _named(metric: str, packed: bytes) -> str:
+    return named_labels(tuple(_LABELS[metric].split()), tuple(msgspec.msgpack.decode(packed)))
+
+
+def _move_values(ledger: Ledger, values: dict[str, Any]) -> None:
+    for reader in ("meter", "traces", "backfill"):
+        if (cursor := values.pop(f"{reader}_cursor", None)) is not None:
+            ledger.execute(insert_into("readers", ("name", "cursor")), (reader, cursor))
+    if served := values.pop("served_spend", None):
+        month, label_sets = msgspec.msgpack.decode(served)
+        ledger.execute_many(
+            insert_into("served_spend", ("month", "labels")),
+            [(month, named_labels(_SPEND_LABELS, tuple(labels))) for labels in label_sets],
+        )
+    ledger.execute(insert_into("meta", list(values)), list(values.values()))
+
+
+def _rename_saved_fields(ledger: Ledger) -> None:
+    for number, packed in ledger.execute("SELECT number, cursor FROM files").fetchall():
+        if packed and b"marker" in packed:
+            *place, parser, notes = msgspec.msgpack.decode(packed)
+            parser["parent_hint"] = parser.pop("marker", None)
+            cursor = msgspec.msgpack.encode([*place, parser, notes])
+            ledger.execute("UPDATE files SET cursor = ? WHERE number = ?", (cursor, number))
+    for row, packed in ledger.execute("SELECT rowid, state FROM timelines").fetchall():
+        if b"held" in packed:
+            state = msgspec.msgpack.decode(packed)
+            state["pending_compaction"] = state.pop("held", None)
+            update = "UPDATE timelines SET state = ? WHERE rowid = ?"
+            ledger.execute(update, (msgspec.msgpack.encode(state), row))

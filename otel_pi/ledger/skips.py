@@ -1,0 +1,62 @@
+"""The lines that could not be read, or of which a field could not."""
+
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from otel_pi.ledger.database import Ledger
+from otel_pi.sessions.decode import Flaw
+
+
+class DamagedFile(NamedTuple):
+    path: str
+    reason: str
+    lines: int
+    first_offset: int
+
+
+def note(ledger: Ledger, path: str, session: int | None, flaws: Iterable[Flaw]) -> list[Flaw]:
+    """Count skipped lines, and return those that were not counted before."""
+    insert = (
+        "INSERT OR IGNORE INTO skips (reason, file, offset)"
+        " SELECT ?, number, ? FROM files WHERE path = ?"
+    )
+    new = [
+        flaw
+        for flaw in flaws
+        if ledger.execute(insert, (flaw.reason, flaw.offset, os.fsencode(path))).rowcount
+    ]
+    if lost := sum(flaw.reason != "invalid_field" for flaw in new):
+        update = "UPDATE sessions SET lost_lines = lost_lines + ? WHERE number = ?"
+        ledger.execute(update, (lost, session))
+    return new
+
+
+def by_reason(ledger: Ledger) -> dict[str, int]:
+    return dict(ledger.execute("SELECT reason, count(*) FROM skips GROUP BY reason"))
+
+
+def by_session(ledger: Ledger) -> dict[int, int]:
+    rows = ledger.execute(
+        "SELECT session, count(*) FROM skips JOIN files ON number = file"
+        " WHERE session AND reason != 'no_header' GROUP BY session"
+    )
+    return dict(rows)
+
+
+def uncounted_files(ledger: Ledger) -> list[str]:
+    """Those that may be sessions, but could not be read as one."""
+    query = (
+        "SELECT DISTINCT path FROM skips JOIN files ON number = file"
+        " WHERE reason = 'no_header' AND session IS NULL"
+    )
+    return [os.fsdecode(path) for path in ledger.column(query)]
+
+
+def worst_files(ledger: Ledger, most: int) -> list[DamagedFile]:
+    rows = ledger.execute(
+        "SELECT path, reason, count(*), min(offset) FROM skips JOIN files ON number = file"
+        " GROUP BY file, reason ORDER BY count(*) DESC LIMIT ?",
+        (most,),
+    )
+    return [DamagedFile(os.fsdecode(path), *rest) for path, *rest in rows]

@@ -1,0 +1,79 @@
+"""Statements of delegated work, indexed for reconciling."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from otel_pi.accounting.delegation import link_keys
+from otel_pi.accounting.facts import Statement
+from otel_pi.ledger import pending
+from otel_pi.ledger.database import Ledger
+
+_decode_statement = msgspec.msgpack.Decoder(Statement).decode
+# A statement that an older session takes over keeps its old owner until the next relink.
+_INSERT = """
+    INSERT INTO statements
+        (key, session, owner, at, source, group_name, claim, follow, subagent, tool_result_key,
+         statement)
+    VALUES (?1, ?2, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
+    ON CONFLICT DO UPDATE SET
+        session = ?2, group_name = ?5, claim = ?6, follow = ?7, subagent = ?8, statement = ?10
+"""
+
+
+class ExternalFile(NamedTuple):
+    """Something outside the roots, and the statement that names it."""
+
+    session: int
+    agent: str
+    source: str
+    follow: str
+    key: int
+
+
+def insert(ledger: Ledger, session: int, found: Iterable[Statement]) -> None:
+    """Enough for statements that claim no file. Others may turn out to have another owner."""
+    for s in found:
+        about = s.at, s.source, s.group, s.claim, s.follow, s.subagent, s.tool_result_key
+        ledger.execute(_INSERT, (s.key, session, *about, msgspec.msgpack.encode(s)))
+
+
+def add(ledger: Ledger, session: int, found: Iterable[Statement]) -> None:
+    insert(ledger, session, found)
+    pending.relink(ledger, [session])
+
+
+def external_files(ledger: Ledger, since: int) -> list[ExternalFile]:
+    """The first statement that named each thing, if any named it from `since` on."""
+    # With min(), SQLite takes the other columns from the row that has the minimum.
+    rows = ledger.execute(
+        "SELECT min(at), session, agent, statements.source, follow, key"
+        " FROM statements JOIN sessions ON number = session"
+        " WHERE follow != '' AND at >= ? GROUP BY statements.source, follow",
+        (since,),
+    )
+    return [ExternalFile(*named) for _, *named in rows]
+
+
+def get(ledger: Ledger, key: int) -> Statement | None:
+    packed = ledger.one("SELECT statement FROM statements WHERE key = ?", key)
+    return _decode_statement(packed) if packed else None
+
+
+def older_than(ledger: Ledger, session: int, cutoff: int) -> list[Statement]:
+    query = "SELECT statement FROM statements WHERE session = ? AND at < ?"
+    return list(map(_decode_statement, ledger.column(query, session, cutoff)))
+
+
+def groups_of(ledger: Ledger, owner: int) -> dict[str, list[Statement]]:
+    groups: dict[str, list[Statement]] = defaultdict(list)
+    query = "SELECT coalesce(merged_group, group_name), statement FROM statements WHERE owner = ?"
+    for group, packed in ledger.execute(query, (owner,)):
+        statement = _decode_statement(packed)
+        # Merged groups may use one name for different runs, unless they are names of one file.
+        if not link_keys.names_a_place(statement.group):
+            statement.run = f"{statement.group}\n{statement.run}"
+        groups[group].append(statement)
+    return groups

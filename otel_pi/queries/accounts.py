@@ -1,0 +1,23 @@
+"""What every query is asked of."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from otel_pi.ingest.catch_up import Ingest
+from otel_pi.ledger.database import Ledger
+from otel_pi.pricing.book import PriceBook
+from otel_pi.settings import Settings
+
+
+class Accounts(NamedTuple):
+    ledger: Ledger
+    settings: Settings
+    prices: PriceBook
+    # The paths that the latest catch-up could not read.
+    unreadable: Collection[str] = ()
+
+
+def accounts_of(ingest: Ingest, ledger: Ledger | None = None) -> Accounts:
+    """Another thread than the ingest's gives a connection of its own."""
+    unreadable = tuple(ingest.faults.unreadable)
+    return Accounts(ledger or ingest.ledger, ingest.settings, ingest.prices, unreadable)

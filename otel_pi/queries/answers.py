@@ -1,0 +1,106 @@
+"""The parts that answers share. An answer's fields are the keys of its `--json`."""
+
+from typing import Any, Self
+
+from msgspec import Struct, structs
+
+from otel_pi import clock
+from otel_pi.accounting.spend import Spend
+from otel_pi.accounting.totals import Totals
+from otel_pi.ledger.sessions import Session
+
+
+def usd(amount: float) -> float:
+    """Far finer than any price, but without the noise of summing floats."""
+    return round(amount, 9)
+
+
+class Answer(Struct, kw_only=True):
+    def fields(self) -> dict[str, Any]:
+        """To make an answer that extends this one."""
+        return structs.asdict(self)
+
+
+class TokenCounts(Answer, kw_only=True):
+    # As in Pi, this leaves cached tokens out.
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+
+    @classmethod
+    def of(cls, spend: Spend) -> Self:
+        return cls(**spend.by_type())
+
+    @property
+    def spend(self) -> Spend:
+        return Spend(self.input, self.output, self.cache_read, self.cache_write)
+
+
+class Amount(Answer, kw_only=True):
+    cost_usd: float
+    # A part of the cost.
+    estimated_usd: float
+    lower_bound: bool
+
+
+class Figures(Amount, kw_only=True):
+    # Two more parts of the cost.
+    subscription_usd: float
+    delegated_usd: float
+    tokens: TokenCounts
+    reasoning_tokens: int
+    turns: int
+    compactions: int
+    unpriced_calls: int
+    incomplete_calls: int
+    failed_compactions: int
+
+
+class About(Answer, kw_only=True):
+    """Which session an answer is about."""
+
+    id: str
+    name: str
+    agent: str
+    project: str
+    provider: str
+    model: str
+    started: str
+    last_activity: str
+
+
+def amount(totals: Totals) -> Amount:
+    return Amount(
+        cost_usd=usd(totals.cost),
+        estimated_usd=usd(totals.estimated),
+        lower_bound=totals.lower_bound,
+    )
+
+
+def figures(totals: Totals) -> Figures:
+    return Figures(
+        **amount(totals).fields(),
+        subscription_usd=usd(totals.subscription),
+        delegated_usd=usd(totals.delegated),
+        tokens=TokenCounts.of(totals.spend),
+        reasoning_tokens=totals.reasoning,
+        turns=totals.turns,
+        compactions=totals.compactions,
+        unpriced_calls=totals.unpriced_calls,
+        incomplete_calls=totals.incomplete_calls,
+        failed_compactions=totals.failed_compactions,
+    )
+
+
+def about(session: Session) -> About:
+    return About(
+        id=session.id,
+        name=session.name,
+        agent=session.subagent or session.agent,
+        project=session.project,
+        provider=session.provider,
+        model=session.model,
+        started=clock.iso(session.started),
+        last_activity=clock.iso(session.active_at),
+    )

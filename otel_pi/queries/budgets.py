@@ -1,0 +1,110 @@
+"""What has been spent toward each budget, and the report of `otel-pi budget`."""
+
+from otel_pi import clock
+from otel_pi.accounting import budget as policy
+from otel_pi.accounting.budget import Verdict
+from otel_pi.accounting.totals import Totals
+from otel_pi.ledger import sessions
+from otel_pi.ledger.sessions import Session
+from otel_pi.queries.accounts import Accounts
+from otel_pi.queries.answers import Answer, usd
+from otel_pi.queries.selection import ALL_TIME, Period, Selection
+from otel_pi.queries.totals import cost_of, total
+from otel_pi.settings import Settings
+from otel_pi.settings.budget import LEVELS, SCOPES, Budget, Level, Scope
+
+
+class BudgetReport(Answer, kw_only=True):
+    verdict: Verdict
+    reason: str | None
+    enabled: bool
+    blocking: bool
+    downgrading: bool
+    session_id: str | None
+    spend_usd: dict[Scope, float]
+    limits_usd: dict[Scope, dict[Level, float | None]]
+    verdicts: dict[Scope, Verdict]
+    estimated_usd: dict[Scope, float]
+    # This is no part of `spend_usd`.
+    subscription_usd: dict[Scope, float]
+    unpriced_calls: dict[Scope, int]
+    incomplete_calls: dict[Scope, int]
+    lower_bound: dict[Scope, bool]
+    reset_at: dict[Scope, str]
+
+
+def budget_of(settings: Settings) -> Budget:
+    return settings.budget or Budget()
+
+
+class Scopes:
+    """The spend that counts now. A session's is that of its root's whole tree."""
+
+    def __init__(self, accounts: Accounts, now: int, session: Session | None = None) -> None:
+        self.accounts = accounts
+        with accounts.ledger.reading():
+            self.root = session and sessions.get(accounts.ledger, session.root or session.number)
+        resets = budget_of(accounts.settings).reset
+        session_reset = resets.sessions.get(self.root.id) if self.root else None
+        self.periods: dict[Scope, Period] = {}
+        self.reset: dict[Scope, int] = {}
+        for scope, whole, moment in zip(
+            SCOPES,
+            (ALL_TIME, Period(*clock.day_of(now)), Period(*clock.month_of(now))),
+            (session_reset, resets.daily, resets.monthly),
+            strict=True,
+        ):
+            # A reset dated in the future would hide spend yet to come.
+            if moment and whole.since < clock.millis(moment) <= now:
+                self.reset[scope] = clock.millis(moment)
+            self.periods[scope] = whole._replace(since=self.reset.get(scope, whole.since))
+
+    def spent(self, scope: Scope) -> float:
+        return usd(cost_of(self.accounts, self._selection(scope, "metered")))
+
+    def all_spent(self) -> dict[Scope, float]:
+        return {scope: self.spent(scope) for scope in SCOPES}
+
+    def totals(self, billing: str) -> dict[Scope, Totals]:
+        return {scope: total(self.accounts, self._selection(scope, billing)) for scope in SCOPES}
+
+    def _selection(self, scope: Scope, billing: str) -> Selection:
+        # No root has the number 0.
+        root = (self.root.number if self.root else 0) if scope == "session" else None
+        return Selection(self.periods[scope], {"billing": [billing]}, root)
+
+
+def budget_report(accounts: Accounts, now: int, session: Session | None = None) -> BudgetReport:
+    """Without a session, the latest one is judged."""
+    with accounts.ledger.reading():
+        session = session or next(iter(sessions.latest_first(accounts.ledger)), None)
+        return report_on(Scopes(accounts, now, session))
+
+
+def report_on(scopes: Scopes) -> BudgetReport:
+    with scopes.accounts.ledger.reading():
+        metered, subscribed = scopes.totals("metered"), scopes.totals("subscription")
+    budget = budget_of(scopes.accounts.settings)
+    spent = {scope: usd(totals.cost) for scope, totals in metered.items()}
+    found = policy.breaches(budget, spent)
+    in_force = {(scope, level): limit for scope, level, limit in policy.limits_of(budget)}
+    return BudgetReport(
+        verdict=policy.verdict_of(found),
+        reason=str(found[0]) if found else None,
+        enabled=budget.enabled,
+        blocking=budget.block.enabled,
+        downgrading=budget.downgrade.enabled,
+        session_id=scopes.root.id if scopes.root else None,
+        spend_usd=spent,
+        limits_usd={s: {level: in_force.get((s, level)) for level in LEVELS} for s in SCOPES},
+        verdicts={
+            scope: policy.verdict_of([breach for breach in found if breach.limit.scope == scope])
+            for scope in SCOPES
+        },
+        estimated_usd={scope: usd(totals.estimated) for scope, totals in metered.items()},
+        subscription_usd={scope: usd(totals.cost) for scope, totals in subscribed.items()},
+        unpriced_calls={scope: totals.unpriced_calls for scope, totals in metered.items()},
+        incomplete_calls={scope: totals.incomplete_calls for scope, totals in metered.items()},
+        lower_bound={scope: totals.lower_bound for scope, totals in metered.items()},
+        reset_at={scope: clock.iso(at) for scope, at in scopes.reset.items()},
+    )

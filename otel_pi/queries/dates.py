@@ -1,0 +1,51 @@
+"""Dates as people type them, in local time."""
+
+import re
+from datetime import date, datetime, time
+
+from otel_pi import clock
+from otel_pi.errors import UserError
+from otel_pi.queries.selection import ALL_TIME, Period
+
+FORMS = "2026-08-25, 2026-08, 2026-08-25T14:30, today, yesterday or 7d"
+# People type such dates as 9999-12-31 for no bound, which the system's calendar cannot convert.
+FIRST, LAST = date(1971, 1, 1), date(2999, 12, 31)
+
+
+def span_of(text: str, option: str) -> Period:
+    """The day or month that the text names, or an empty period at the moment that it names."""
+    typed, now = text.strip().lower(), clock.now()
+    days_ago = {"today": 0, "yesterday": 1}.get(typed)
+    if found := re.fullmatch(r"(\d{1,4})d", typed):
+        days_ago = int(found[1])
+    try:
+        if days_ago is not None:
+            return _day(date.fromordinal(clock.local(now).toordinal() - days_ago))
+        if found := re.fullmatch(r"(\d{4})[-/](\d\d?)", typed):
+            return Period(*clock.month_of(_day(date(int(found[1]), int(found[2]), 15)).since))
+        if found := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)|(\d{4})(\d\d)(\d\d)", typed):
+            return _day(date(*(int(part) for part in found.groups() if part)))
+        given = datetime.fromisoformat(text.strip().upper())
+        moment = clock.millis(datetime.combine(_bounded(given.date()), given.timetz()))
+    except (ValueError, OverflowError, OSError):
+        raise UserError(f"{option}: {text!r} is not a date such as {FORMS}") from None
+    return Period(moment, moment)
+
+
+def _bounded(day: date) -> date:
+    return min(max(day, FIRST), LAST)
+
+
+def _day(day: date) -> Period:
+    return Period(*clock.day_of(clock.millis(datetime.combine(_bounded(day), time(12)))))
+
+
+def period_between(since: str | None, until: str | None) -> Period:
+    """Both ends count: `--until` a day includes that day."""
+    period = Period(
+        span_of(since, "--since").since if since else ALL_TIME.since,
+        span_of(until, "--until").until if until else ALL_TIME.until,
+    )
+    if since and until and period.since >= period.until:
+        raise UserError(f"--since {since} is not before --until {until}")
+    return period

@@ -1,0 +1,27 @@
+"""The sessions and the periods that count as now."""
+
+from otel_pi import clock
+from otel_pi.ledger import sessions
+from otel_pi.ledger.sessions import Session
+from otel_pi.queries.accounts import Accounts
+from otel_pi.queries.selection import Period
+
+
+def active_sessions(accounts: Accounts, now: int) -> list[Session]:
+    """The latest first. A root stays active for as long as any of its children is."""
+    ledger, settings = accounts.ledger, accounts.settings
+    since = now - round(settings.active_minutes * clock.MINUTE)
+    with ledger.reading():
+        recent = sessions.active(ledger, since, now + clock.DAY)[: settings.label_limit]
+        waiting = {session.root for session in recent} - {session.number for session in recent}
+        return recent + [sessions.get(ledger, root) for root in waiting if root]
+
+
+def spend_windows(now: int) -> dict[str, Period]:
+    # The hour runs on to the end of a quarter, since the writer's clock may be a little ahead.
+    hour_end = (now + clock.MINUTE) // clock.QUARTER * clock.QUARTER + clock.QUARTER
+    return {
+        "hour": Period(now - clock.HOUR, hour_end),
+        "day": Period(*clock.day_of(now)),
+        "month": Period(*clock.month_of(now)),
+    }

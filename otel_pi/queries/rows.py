@@ -1,0 +1,95 @@
+"""The SQL for the rollup rows that a selection takes in."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from otel_pi.accounting.rollup import roll_up
+from otel_pi.clock import QUARTER
+from otel_pi.ledger import rates, segments
+from otel_pi.ledger.database import Ledger, json_array
+from otel_pi.ledger.rollups import RollupTable
+from otel_pi.queries.accounts import Accounts
+from otel_pi.queries.dimensions import DIMENSIONS
+from otel_pi.queries.selection import ALL_TIME, Period, Selection
+
+# A session's number, and a `SpendRow` or an `ActivityRow`.
+ExtraRow = tuple[int, msgspec.Struct]
+
+
+class Rows(NamedTuple):
+    # A FROM clause and its WHERE. The rows are `r`, and their sessions `s`.
+    sql: str
+    parameters: dict[str, Any]
+
+
+def selected_rows(
+    accounts: Accounts,
+    table: RollupTable,
+    selection: Selection,
+    extra: Iterable[ExtraRow] = (),
+    with_sessions: bool = True,
+) -> Rows:
+    """Without sessions it is quicker, for a query that names no column of theirs."""
+    source = _in_period(accounts.ledger, table, selection.period, extra)
+    chosen = conditions(accounts, selection)
+    # CROSS JOIN keeps SQLite from starting at the sessions, and looking each one's rows up.
+    is_joined = with_sessions or " s." in f" {chosen.sql}".replace("(", " ")
+    join = " CROSS JOIN sessions s ON s.number = r.session" if is_joined else ""
+    return Rows(f"{source.sql} r{join} WHERE {chosen.sql}", source.parameters | chosen.parameters)
+
+
+def conditions(accounts: Accounts, selection: Selection) -> Rows:
+    """All but the period."""
+    terms = ["1"]
+    parameters: dict[str, Any] = {"subscriptions": json_array(accounts.settings.subscriptions)}
+    if selection.root is not None:
+        terms.append("r.session IN (SELECT number FROM sessions WHERE root = :root)")
+        parameters["root"] = selection.root
+    if selection.sessions is not None:
+        terms.append("r.session IN (SELECT value FROM json_each(:sessions))")
+        parameters["sessions"] = json_array(selection.sessions)
+    for name, values in selection.where.items():
+        sql, either = DIMENSIONS[name].sql, []
+        for value in values:
+            parameters[key := f"value_{len(parameters)}"] = value
+            is_glob = any(sign in value for sign in "*?[")
+            either += [f"{sql} = :{key}", *[f"{sql} GLOB :{key}"] * is_glob]
+        terms.append(f"({' OR '.join(either)})")
+    return Rows(" AND ".join(terms), parameters)
+
+
+def _in_period(
+    ledger: Ledger, table: RollupTable, period: Period, extra: Iterable[ExtraRow]
+) -> Rows:
+    """Where the period cuts a quarter hour, that part is summed from the facts."""
+    first, last = -(-period.since // QUARTER), period.until // QUARTER
+    edges = {
+        Period(period.since, min(first * QUARTER, period.until)),
+        Period(max(last * QUARTER, period.since), period.until),
+    }
+    more = [*extra, *(r for e in edges if e.since < e.until for r in _cut(ledger, table, e))]
+    if period == ALL_TIME and not more:
+        return Rows(table.name, {})
+    sql = f"SELECT {', '.join(table.columns)} FROM {table.name}"
+    if period != ALL_TIME:
+        sql += " WHERE quarter >= :first AND quarter < :last"
+    if more:
+        values = (f"json_extract(value, '$[{place}]')" for place in range(len(table.columns)))
+        sql += f" UNION ALL SELECT {', '.join(values)} FROM json_each(:more)"
+    listed = json_array((session, *msgspec.structs.astuple(row)) for session, row in more)
+    return Rows(f"({sql})", {"first": first, "last": last, "more": listed})
+
+
+def _cut(ledger: Ledger, table: RollupTable, edge: Period) -> Iterator[ExtraRow]:
+    query = f"SELECT DISTINCT session FROM {table.name} WHERE quarter = ?"
+    for session in ledger.column(query, edge.since // QUARTER):
+        facts = (
+            fact
+            for segment in segments.owned(ledger, session, *edge)
+            for fact in segment.facts
+            if edge.since <= fact.at < edge.until
+        )
+        rollup = roll_up(facts, rates.lookup(ledger))
+        yield from ((session, row) for row in getattr(rollup, table.name))

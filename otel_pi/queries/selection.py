@@ -1,0 +1,38 @@
+"""Which spend a question is about."""
+
+from collections.abc import Collection, Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple
+
+from otel_pi import limits
+
+
+class Period(NamedTuple):
+    """From `since` up to, but not including, `until`."""
+
+    since: int = 0
+    until: int = limits.LATEST_MS
+
+
+ALL_TIME = Period()
+
+
+class Selection(NamedTuple):
+    """A period and filters. Spend is selected if it passes all of them."""
+
+    period: Period = ALL_TIME
+    # By dimension, the values of which it must have one. Each may be a glob.
+    where: Mapping[str, Sequence[str]] = MappingProxyType({})
+    # The number of a root, for its whole tree; or the numbers of particular sessions.
+    root: int | None = None
+    sessions: Collection[int] | None = None
+
+    @property
+    def is_of_any_session(self) -> bool:
+        return self.root is None and self.sessions is None
+
+    def narrowed(self, dimension: str, *values: str) -> "Selection":
+        return self._replace(where={**self.where, dimension: values})
+
+
+EVERYTHING = Selection()

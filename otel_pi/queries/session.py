@@ -1,0 +1,209 @@
+"""The session report: what each run used and did, and what was unusual about it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec import UNSET, UnsetType
+
+from otel_pi import clock
+from otel_pi.accounting.anomalies import RULES
+from otel_pi.accounting.facts import (
+    ASSISTANT,
+    BRANCH_SUMMARY,
+    COMPACTION,
+    DELEGATED_KINDS,
+    Call,
+    CompactionNote,
+)
+from otel_pi.accounting.prices import CardLookup
+from otel_pi.accounting.rollup import total_of
+from otel_pi.accounting.steps import CallStep, Outcome, ToolStep, trace_id
+from otel_pi.ledger import rates, sessions
+from otel_pi.ledger.sessions import Session
+from otel_pi.queries import gaps
+from otel_pi.queries.accounts import Accounts
+from otel_pi.queries.answers import About, Amount, Answer, TokenCounts, about, amount
+from otel_pi.queries.runs import Work, work_of
+from otel_pi.queries.waterfall import Bar, waterfall
+from otel_pi.settings.anomalies import Thresholds
+
+SUBAGENTS = "subagents"
+PARTS = ("replies", "compactions", "summaries", SUBAGENTS, "other")
+_PART_OF_KIND = {ASSISTANT: "replies", COMPACTION: "compactions", BRANCH_SUMMARY: "summaries"}
+_PART_OF_KIND |= dict.fromkeys(DELEGATED_KINDS, SUBAGENTS)
+
+
+class Coverage(Answer, kw_only=True):
+    """Calls, by what was recorded of their usage."""
+
+    valid: int
+    zero: int
+    missing: int
+
+
+class CallUsage(Amount, kw_only=True):
+    calls: int
+    tokens: TokenCounts
+    prompt_tokens: int
+    prompt_shares: dict[str, float | None]
+    # None rather than 0, which some providers write when they report nothing.
+    reasoning_tokens: int | None
+    uncached_tokens: int
+    total_tokens: int
+    unpriced_calls: int
+    incomplete_calls: int
+    failed_compactions: int
+    coverage: Coverage
+
+
+class WorkUsage(CallUsage, kw_only=True):
+    requests: int
+    parts: dict[str, CallUsage]
+
+
+class RunSummary(WorkUsage, kw_only=True):
+    index: int
+    trace_id: str
+    start: str
+    end: str
+    seconds: float
+    outcome: Outcome
+    error: str | None
+    models: list[str]
+    retries: int
+    tool_calls: int
+    tool_errors: int
+    peak_prompt_tokens: int
+    peak_window_share: float | None
+    waterfall: list[Bar]
+
+
+class AnomalyFound(Answer, kw_only=True):
+    rule: str
+    value: int
+    # The run's index, or None between runs.
+    run: int | None
+    at: str
+    alerts: bool
+    finding: str
+    high_risk: bool | UnsetType = UNSET
+
+
+class SessionReport(Answer, kw_only=True):
+    session: About
+    totals: WorkUsage
+    runs: list[RunSummary]
+    between_runs: WorkUsage | None
+    anomalies: list[AnomalyFound]
+    since: str | UnsetType = UNSET
+
+
+def session_report(accounts: Accounts, session: Session, since: int = 0) -> SessionReport:
+    """With `since`, only the runs that ended after it."""
+    ledger, limits = accounts.ledger, accounts.settings.anomalies
+    with ledger.reading():
+        card_for, (runs, between) = rates.lookup(ledger), work_of(accounts, session)
+        kept = {n: work for n, work in enumerate(runs) if work.run and work.run.end > since}
+        has_between = not since and bool(between.steps or between.children)
+        family = sessions.with_descendants(ledger, [session.number])
+        with_gaps = gaps.sessions_with_gaps(accounts) & family
+        summaries = [_run(index, work, card_for, limits) for index, work in kept.items()]
+        everything = [*kept.values(), *[between] * has_between]
+        return SessionReport(
+            session=about(session),
+            totals=_usage(everything, card_for, len(with_gaps)),
+            runs=summaries,
+            between_runs=_usage([between], card_for) if has_between else None,
+            anomalies=[
+                anomaly
+                for work, run in zip(everything, [*summaries, None], strict=False)
+                for anomaly in _anomalies(work, run, limits)
+            ],
+            since=clock.iso(since) if since else UNSET,
+        )
+
+
+def _run(index: int, work: Work, card_for: CardLookup, limits: Thresholds) -> RunSummary:
+    run = work.run
+    assert run is not None
+    replies = [s for s in work.steps if isinstance(s, CallStep) and s.call.kind == ASSISTANT]
+    tools = [step.tool for step in work.steps if isinstance(step, ToolStep)]
+    window_shares = (step.call.spend.prompt / step.window for step in replies if step.window)
+    return RunSummary(
+        **_usage([work], card_for).fields(),
+        index=index,
+        trace_id=f"{trace_id(run.trace.key):032x}",
+        start=clock.iso(run.start),
+        end=clock.iso(run.end),
+        seconds=(run.end - run.start) / clock.SECOND,
+        outcome=run.outcome,
+        error=run.error or None,
+        models=list(dict.fromkeys(step.call.model for step in replies)),
+        retries=sum(step.is_retry for step in replies),
+        tool_calls=len(tools),
+        tool_errors=sum(tool.failed for tool in tools),
+        peak_prompt_tokens=max((step.call.spend.prompt for step in replies), default=0),
+        peak_window_share=max(window_shares, default=None),
+        waterfall=waterfall(run.start, work, card_for, limits.major_contributor_tokens),
+    )
+
+
+def _usage(works: Sequence[Work], card_for: CardLookup, unread: int = 0) -> WorkUsage:
+    parts: dict[str, list[Call | CompactionNote]] = defaultdict(list)
+    for work in works:
+        for paid in work.own_paid():
+            kind = paid.kind if isinstance(paid, Call) else COMPACTION
+            parts[_PART_OF_KIND.get(kind, "other")].append(paid)
+        parts[SUBAGENTS] += (paid for child in work.children for paid in child.paid)
+    by_part = {part: _call_usage(parts[part], card_for) for part in PARTS if parts[part]}
+    return WorkUsage(
+        **_call_usage([p for paid in parts.values() for p in paid], card_for, unread).fields(),
+        requests=len(parts["replies"]),
+        parts={part: usage for part, usage in by_part.items() if usage.calls},
+    )
+
+
+def _call_usage(
+    paid: Sequence[Call | CompactionNote], card_for: CardLookup, unread: int = 0
+) -> CallUsage:
+    totals = total_of(paid, card_for)
+    totals.gaps = unread
+    spend, calls = totals.spend, [call for call in paid if isinstance(call, Call)]
+    missing = sum(call.incomplete and not call.all_zero for call in calls)
+    valid = sum(bool(call.spend) and not call.incomplete for call in calls)
+    return CallUsage(
+        **amount(totals).fields(),
+        calls=totals.calls,
+        tokens=TokenCounts.of(spend),
+        prompt_tokens=spend.prompt,
+        prompt_shares={
+            kind: getattr(spend, kind) / spend.prompt if spend.prompt else None
+            for kind in ("cache_read", "cache_write", "input")
+        },
+        reasoning_tokens=totals.reasoning or None,
+        uncached_tokens=spend.input + spend.output,
+        total_tokens=spend.tokens,
+        unpriced_calls=totals.unpriced_calls,
+        incomplete_calls=totals.incomplete_calls,
+        failed_compactions=totals.failed_compactions,
+        coverage=Coverage(valid=valid, zero=totals.calls - valid - missing, missing=missing),
+    )
+
+
+def _anomalies(work: Work, run: RunSummary | None, limits: Thresholds) -> Iterator[AnomalyFound]:
+    rules = {rule.name: rule for rule in RULES}
+    for step in work.steps:
+        for anomaly in step.anomalies:
+            rule = rules[anomaly.rule]
+            found = AnomalyFound(
+                rule=rule.name,
+                value=anomaly.value,
+                run=run.index if run else None,
+                at=clock.iso(step.end),
+                alerts=rule.alerts,
+                finding=rule.finding.format(anomaly.value),
+            )
+            if run and rule.name == "prompt_size":
+                peak = run.peak_window_share
+                found.high_risk = peak is not None and peak >= limits.prompt_high_risk_share
+            yield found

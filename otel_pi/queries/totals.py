@@ -1,0 +1,114 @@
+"""Totals of a selection, whole or by any dimensions."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from otel_pi.accounting.totals import CallSums, Totals
+from otel_pi.ledger import sessions
+from otel_pi.ledger.database import json_array
+from otel_pi.ledger.rollups import ACTIVITY, SPEND
+from otel_pi.queries import gaps
+from otel_pi.queries.accounts import Accounts
+from otel_pi.queries.dimensions import DIMENSIONS, IS_DELEGATED, IS_SUBSCRIBED
+from otel_pi.queries.rows import ExtraRow, Rows, conditions, selected_rows
+from otel_pi.queries.selection import ALL_TIME, EVERYTHING, Period, Selection
+
+# A value for each dimension that was asked for.
+Group = tuple[Any, ...]
+
+_SUMS = {name: f"sum(r.{name})" for name in CallSums.__struct_fields__} | {
+    "subscription": f"total(r.cost * {IS_SUBSCRIBED})",
+    "delegated": f"total(r.cost * {IS_DELEGATED})",
+    "gaps": "max(r.session IN (SELECT value FROM json_each(:with_gaps)))",
+}
+
+
+class Activity(NamedTuple):
+    prompts: int
+    tool_calls: dict[str, int]
+    tool_errors: dict[str, int]
+
+
+def totals_by(
+    accounts: Accounts, by: Sequence[str], selection: Selection = EVERYTHING
+) -> dict[Group, Totals]:
+    with accounts.ledger.reading():
+        with_gaps = gaps.sessions_with_gaps(accounts)
+        stand_ins = gaps.stand_ins(accounts, with_gaps, selection.period)
+        return _summed(
+            accounts, by, selected_rows(accounts, SPEND, selection, stand_ins), with_gaps
+        )
+
+
+def total_of_rows(
+    accounts: Accounts, selection: Selection, given: Sequence[ExtraRow]
+) -> Totals | None:
+    """For calls that the ledger does not sum apart. None if the filters take in none of them."""
+    rows = selected_rows(accounts, SPEND, selection._replace(period=Period(0, 0)), given)
+    return _summed(accounts, (), rows, set()).get(())
+
+
+def _summed(
+    accounts: Accounts, by: Sequence[str], rows: Rows, with_gaps: set[int]
+) -> dict[Group, Totals]:
+    groups = [DIMENSIONS[name].sql for name in by]
+    columns = ", ".join([*groups, *(_SUMS[name] for name in Totals.__struct_fields__)])
+    grouping = f"GROUP BY {', '.join(groups)}" if groups else ""
+    found = accounts.ledger.execute(
+        f"SELECT {columns} FROM {rows.sql} {grouping}",
+        rows.parameters | {"with_gaps": json_array(with_gaps)},
+    )
+    # With nothing to sum and no groups, SQLite gives one row of nulls.
+    return {r[: len(by)]: Totals.from_row(r[len(by) :]) for r in found if None not in r}
+
+
+def total(accounts: Accounts, selection: Selection = EVERYTHING) -> Totals:
+    with accounts.ledger.reading():
+        return whole(accounts, selection, totals_by(accounts, (), selection).values())
+
+
+def whole(accounts: Accounts, selection: Selection, groups: Iterable[Totals]) -> Totals:
+    """The total of a selection, from its totals by any dimensions."""
+    with accounts.ledger.reading():
+        unread = gaps.unread_paths(accounts) if selection.is_of_any_session else 0
+    return sum(groups, Totals(gaps=unread))
+
+
+def cost_of(accounts: Accounts, selection: Selection) -> float:
+    """`total(...).cost`, several times faster, for a verdict."""
+    with accounts.ledger.reading():
+        rows = selected_rows(accounts, SPEND, selection, with_sessions=False)
+        query = f"SELECT total(r.cost) FROM {rows.sql}"
+        return float(accounts.ledger.execute(query, rows.parameters).fetchone()[0])
+
+
+def selects_calls(selection: Selection) -> bool:
+    """Whether it filters on something that prompts and tool calls do not have."""
+    return any(DIMENSIONS[name].of == "call" for name in selection.where)
+
+
+def activity(accounts: Accounts, selection: Selection) -> Activity:
+    prompts, calls, errors = 0, Counter[str](), Counter[str]()
+    with accounts.ledger.reading():
+        rows = selected_rows(accounts, ACTIVITY, selection, with_sessions=False)
+        query = f"SELECT r.tool, sum(calls), sum(errors), sum(prompts) FROM {rows.sql} GROUP BY 1"
+        for tool, used, failed, prompted in accounts.ledger.execute(query, rows.parameters):
+            calls[tool], errors[tool], prompts = used, failed, prompts + prompted
+    return Activity(prompts, dict(+calls), dict(+errors))
+
+
+def selected_sessions(accounts: Accounts, selection: Selection) -> set[int]:
+    """Those that did anything in the period. Over all time, the empty ones too."""
+    ledger, found = accounts.ledger, set[int]()
+    with ledger.reading():
+        if selection.period == ALL_TIME and not selects_calls(selection):
+            chosen = conditions(accounts, selection)
+            visible = f"(SELECT number AS session FROM sessions WHERE {sessions.VISIBLE})"
+            query = f"SELECT session FROM {visible} r JOIN sessions s ON s.number = r.session"
+            return {n for (n,) in ledger.execute(f"{query} WHERE {chosen.sql}", chosen.parameters)}
+        for table in (SPEND,) if selects_calls(selection) else (SPEND, ACTIVITY):
+            rows = selected_rows(accounts, table, selection, with_sessions=False)
+            query = f"SELECT DISTINCT r.session FROM {rows.sql}"
+            found.update(n for (n,) in ledger.execute(query, rows.parameters))
+    return found

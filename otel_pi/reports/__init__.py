@@ -1,1 +1,0 @@
-"""Answers to the reading commands, as plain data, and their rendering."""

@@ -1,0 +1,93 @@
+"""The one reader of a session file's lines."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from otel_pi import limits
+from otel_pi.sessions.blocks import LineBlock, Position, Reader, next_block, read_checksum
+from otel_pi.sessions.decode import Flaw, Line, decode_block, decode_lines
+from otel_pi.sessions.entries import Entry
+from otel_pi.sessions.scan import Found
+
+
+class Place(Struct, array_like=True):
+    """Where reading goes on, and how to tell that the bytes before that are still the same."""
+
+    position: Position
+    checksum: bytes
+    inode: int
+    size: int
+
+
+class LineReader:
+    """Goes through a file in blocks of whole lines, up to the size that it was found with.
+
+    lines = LineReader(found)
+    yield from lines.resume(saved)
+    while (yield from lines.advance()):
+        use(lines.entries())
+    saved = yield from lines.place()
+    """
+
+    def __init__(self, found: Found, start: Position | None = None) -> None:
+        self.flaws: list[Flaw] = []
+        # Just after the present block.
+        self.position = start or Position()
+        self._found = found
+        self.block = LineBlock(b"", self.position)
+        self.block_offset = 0
+        self._resumed: Place | None = None
+        self._is_at_end = False
+
+    def resume(self, place: Place | None) -> Reader[bool]:
+        """Go on from `place` if the file has only grown since. If not, stay at its start."""
+        found = self._found
+        if not (place and place.position.offset):
+            return False
+        if found.inode != place.inode or found.size <= place.size:
+            return False
+        self._resumed = place
+        if (yield from self.was_rewritten()):
+            self._resumed = None
+            return False
+        self.position = place.position
+        return True
+
+    def was_rewritten(self) -> Reader[bool]:
+        """Whether what lies before the resumed place has changed."""
+        if self._resumed is None:
+            return False
+        return self._resumed.checksum != (yield from read_checksum(self._resumed.position.offset))
+
+    def advance(self) -> Reader[bool]:
+        """Take the next block. False when at most an unfinished line is left."""
+        block = yield from next_block(self.position, self._found.size)
+        if block is None:
+            self._is_at_end = True
+            return False
+        self.block, self.block_offset, self.position = block, self.position.offset, block.after
+        if block.too_long:
+            cause = f"the line is longer than {limits.LINE_BYTES // limits.MIB} MiB"
+            self.flaws.append(Flaw(self.block_offset, "too_long", cause))
+        return True
+
+    @property
+    def is_finished(self) -> bool:
+        return self._is_at_end or self.position.offset >= self._found.size
+
+    def holds(self, text: bytes) -> bool:
+        # In CPython, searching backwards is four times faster for a needle of some length.
+        return bytes(self.block.lines).rfind(text) >= 0
+
+    def entries(self) -> Sequence[Entry]:
+        return decode_block(self.block.lines, self.block_offset, self.flaws)
+
+    def lines(self) -> Iterator[Line]:
+        """Slower than `entries`, but with each entry's JSON."""
+        return decode_lines(self.block.lines, self.block_offset, self.flaws)
+
+    def place(self) -> Reader[Place]:
+        checksum = yield from read_checksum(self.position.offset)
+        size = self._found.size if self.is_finished else self.position.offset
+        return Place(self.position, checksum, self._found.inode, size)

@@ -1,0 +1,46 @@
+"""The settings of a long-running process, which follow the config file and outlast a mistake."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+
+from otel_pi.errors import UserError
+from otel_pi.replace import replace_file, stat_signature_of
+from otel_pi.settings.load import config_path, load_settings, state_folder
+from otel_pi.settings.schema import Settings
+
+
+class CurrentSettings:
+    def __init__(self, flags: Mapping[str, object] | None = None) -> None:
+        self.problem = ""
+        self._flags = flags
+        self._settings: Settings | None = None
+        self._stat_signature: object = None
+        # On disk, so that a typo at noon does not lift the limits of the Pi that starts at night.
+        self._last_good = os.path.join(state_folder(), "last-good-config.toml")
+
+    def get(self) -> Settings:
+        """Raises only if the file has a mistake and has never been good."""
+        signature = stat_signature_of(config_path())
+        if self._settings is None or signature != self._stat_signature:
+            self._settings, self._stat_signature = self._load(), signature
+        return self._settings
+
+    def _load(self) -> Settings:
+        try:
+            settings = load_settings(self._flags)
+        except UserError as error:
+            if self._settings is None and not os.path.exists(self._last_good):
+                raise
+            self.problem = f"{error}. The last good settings stay in force."
+            return self._settings or load_settings(self._flags, self._last_good)
+        self.problem = ""
+        with suppress(OSError):
+            replace_file(self._last_good, _bytes_of(config_path()), new_mode=0o600)
+        return settings
+
+
+def _bytes_of(path: str) -> bytes:
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        return file.read()
+    return b""

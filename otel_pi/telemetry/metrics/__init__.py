@@ -1,0 +1,1 @@
+"""The catalogue of metrics, and the counters and gauges that it declares."""

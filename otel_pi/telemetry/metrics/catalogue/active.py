@@ -1,0 +1,73 @@
+"""Gauges of recently active sessions."""
+
+from collections.abc import Iterator
+
+from otel_pi.ledger import readers
+from otel_pi.ledger.readers import ReaderName
+from otel_pi.ledger.series import Labels
+from otel_pi.ledger.sessions import Session
+from otel_pi.queries.accounts import Accounts
+from otel_pi.queries.answers import usd
+from otel_pi.queries.selection import Selection
+from otel_pi.queries.totals import total
+from otel_pi.telemetry.metrics.labels import Slots
+from otel_pi.telemetry.metrics.metric import BY_SESSION, Sample, gauge
+from otel_pi.text import printable
+
+SESSION_INFO = gauge(
+    "pi.session.info",
+    "",
+    f"{BY_SESSION} provider model work",
+    "1 for each recently active session, with its latest model.",
+)
+SESSION_START = gauge("pi.session.start_time", "s", BY_SESSION, "When the session began.")
+SESSION_ACTIVITY = gauge(
+    "pi.session.last_activity_time", "s", BY_SESSION, "When the session last did anything."
+)
+SESSION_COST = gauge(
+    "pi.session.cost.usd", "{USD}", BY_SESSION, "A root session's cost, delegated work included."
+)
+SESSION_DIRECT_COST = gauge(
+    "pi.session.direct_cost.usd",
+    "{USD}",
+    BY_SESSION,
+    "A root session's cost without delegated work.",
+)
+CONTEXT_WINDOW = gauge(
+    "pi.context.window_tokens",
+    "{token}",
+    BY_SESSION,
+    "The context window of the session's model, where known.",
+)
+LAST_ANOMALY = gauge(
+    "pi.session.last_anomaly_time",
+    "s",
+    f"{BY_SESSION} rule",
+    "When the session last tripped a rule, by the entry's own time.",
+)
+
+
+def session_labels(session: Session, slots: Slots) -> Labels:
+    return slots.fit(SESSION_START, (session.agent, session.project, printable(session.id)))
+
+
+def session_gauges(
+    accounts: Accounts, session: Session, labels: Labels, slots: Slots, window: int | None
+) -> Iterator[Sample]:
+    model = slots.slot("provider", session.provider), slots.slot("model", session.model)
+    yield (
+        SESSION_INFO,
+        (*labels, *model, "delegated" if session.parent else "direct"),
+        1,
+    )
+    yield SESSION_START, labels, session.started / 1000
+    yield SESSION_ACTIVITY, labels, session.active_at / 1000
+    if window:
+        yield CONTEXT_WINDOW, labels, window
+    if session.parent is None:
+        totals = total(accounts, Selection(root=session.number))
+        yield SESSION_COST, labels, usd(totals.cost)
+        yield SESSION_DIRECT_COST, labels, usd(totals.cost - totals.delegated)
+    timeline = readers.load_timeline(accounts.ledger, ReaderName.DETAIL_METER, session.number)
+    for rule, at in timeline.watched.tripped_at.items():
+        yield LAST_ANOMALY, (*labels, rule), at / 1000

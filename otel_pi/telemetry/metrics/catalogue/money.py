@@ -1,0 +1,91 @@
+"""Gauges of money by period, by today's attribution."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from otel_pi.accounting.totals import Totals
+from otel_pi.ledger.series import Labels
+from otel_pi.queries.accounts import Accounts
+from otel_pi.queries.answers import usd
+from otel_pi.queries.live import spend_windows
+from otel_pi.queries.selection import Selection
+from otel_pi.queries.totals import totals_by, whole
+from otel_pi.telemetry.metrics.labels import Slots
+from otel_pi.telemetry.metrics.metric import BY_MODEL, Metric, Sample, gauge
+
+SPEND = gauge(
+    "pi.spend.usd",
+    "{USD}",
+    f"{BY_MODEL} work billing window",
+    "Cost in the trailing `hour`, and in the local calendar `day` and `month`.",
+)
+SPEND_UNPRICED = gauge(
+    "pi.spend.unpriced_calls",
+    "{call}",
+    f"{BY_MODEL} window",
+    "Calls in the window that still have no price.",
+)
+SPEND_INCOMPLETE = gauge(
+    "pi.spend.incomplete_calls",
+    "{call}",
+    f"{BY_MODEL} window",
+    "Calls in the window whose usage is unknown.",
+)
+SPEND_LOWER_BOUND = gauge(
+    "pi.spend.lower_bound",
+    "",
+    "window",
+    "1 while the window's spend is a lower bound, which a report marks with `≥`; else 0.",
+)
+SPEND_WINDOW_START = gauge(
+    "pi.spend.window_start_time", "s", "window", "When the host's current `day` and `month` began."
+)
+SPEND_WINDOW_END = gauge(
+    "pi.spend.window_end_time", "s", "window", "When the host's current `day` and `month` end."
+)
+# The guard measures these two.
+BUDGET_LIMIT = gauge(
+    "pi.budget.limit.usd",
+    "{USD}",
+    "scope level",
+    "Each limit in force, once a budget is set or the guard is installed.",
+)
+BUDGET_SPEND = gauge(
+    "pi.budget.spend.usd",
+    "{USD}",
+    "scope",
+    "Spend that counts toward the budget; for `session`, the costliest active one's.",
+)
+
+SPEND_DIMENSIONS = tuple(label for label in SPEND.labels if label != "window")
+
+# By the values of `SPEND_DIMENSIONS`, and then by window.
+WindowedSpend = Mapping[Labels, Mapping[str, Totals]]
+
+
+def spend_by_window(accounts: Accounts, slots: Slots, now: int) -> WindowedSpend:
+    found: dict[Labels, dict[str, Totals]] = defaultdict(lambda: defaultdict(Totals))
+    for window, period in spend_windows(now).items():
+        for labels, totals in totals_by(accounts, SPEND_DIMENSIONS, Selection(period)).items():
+            found[slots.fit_named(SPEND_DIMENSIONS, labels)][window] += totals
+    return found
+
+
+def spend_gauges(accounts: Accounts, spend: WindowedSpend, now: int) -> Iterator[Sample]:
+    """Each label set is given in every window, since a pushed series that vanishes lingers."""
+    periods, nothing = spend_windows(now), Totals()
+    unknown: dict[tuple[Metric, Labels], float] = defaultdict(float)
+    for labels, by_window in spend.items():
+        model = SPEND.pick(labels, *BY_MODEL.split())
+        for window in periods:
+            totals = by_window.get(window, nothing)
+            yield SPEND, (*labels, window), usd(totals.cost)
+            unknown[SPEND_UNPRICED, (*model, window)] += totals.unpriced_calls
+            unknown[SPEND_INCOMPLETE, (*model, window)] += totals.incomplete_calls
+    yield from ((metric, labels, count) for (metric, labels), count in unknown.items())
+    for window, period in periods.items():
+        parts = (by_window[window] for by_window in spend.values() if window in by_window)
+        yield SPEND_LOWER_BOUND, (window,), whole(accounts, Selection(period), parts).lower_bound
+    for window in ("day", "month"):
+        yield SPEND_WINDOW_START, (window,), periods[window].since / 1000
+        yield SPEND_WINDOW_END, (window,), periods[window].until / 1000

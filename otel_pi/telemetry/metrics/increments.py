@@ -1,0 +1,57 @@
+"""What is to be added to the counters and histograms, gathered for one commit."""
+
+from bisect import bisect_left
+from collections import Counter
+
+from otel_pi.accounting.steps import (
+    Step,
+)
+from otel_pi.ledger.series import Exemplar, Labels, Series, SeriesKey
+from otel_pi.telemetry.metrics.labels import Slots
+from otel_pi.telemetry.metrics.metric import Metric
+
+
+class Increments:
+    def __init__(self) -> None:
+        self.series: dict[tuple[Metric, Labels], Series] = {}
+        self.has_estimates = False
+        self._last_timed: dict[tuple[Metric, Labels], Step] = {}
+        self._read_in: Counter[tuple[Metric, Labels, tuple[str, str, str]]] = Counter()
+
+    def count(self, metric: Metric, labels: Labels, amount: float = 1) -> None:
+        found = self.series.get((metric, labels))
+        if found is None:
+            self.series[metric, labels] = Series(amount)
+        else:
+            found.value += amount
+
+    def count_source(
+        self, metric: Metric, project: Labels, origin: tuple[str, str, str], tokens: int
+    ) -> None:
+        """For a counter by kind, name and source, in which only the top names are kept."""
+        self._read_in[metric, project, origin] += tokens
+
+    def observe(self, metric: Metric, labels: Labels, value: float) -> None:
+        found = self.series.get((metric, labels))
+        if found is None:
+            found = self.series[metric, labels] = Series(0.0, [0] * (len(metric.bounds) + 1))
+        assert found.buckets is not None
+        found.value += value
+        found.buckets[bisect_left(metric.bounds, value)] += 1
+
+    def time(self, metric: Metric, labels: Labels, step: Step) -> None:
+        self.observe(metric, labels, (step.end - step.start) / 1000)
+        self._last_timed[metric, labels] = step
+
+    def fitted(self, slots: Slots, most_names: int = 0) -> dict[SeriesKey, Series]:
+        for timed, step in self._last_timed.items():
+            seconds = (step.end - step.start) / 1000
+            self.series[timed].exemplar = Exemplar(seconds, step.end, step.trace.key, step.id)
+        merged: dict[SeriesKey, Series] = {}
+        for (metric, labels), increment in self.series.items():
+            merged.setdefault((metric, slots.fit(metric, labels)), Series()).absorb(increment)
+        # Of the names that turn up together, the largest get the free slots.
+        for (metric, project, origin), tokens in self._read_in.most_common():
+            key = metric, slots.fit_source(project, *origin, most_names)
+            merged.setdefault(key, Series()).value += tokens
+        return merged

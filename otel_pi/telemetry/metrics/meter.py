@@ -1,0 +1,180 @@
+"""Advance the lifetime counters and histograms over the facts that they have not seen.
+
+There are two meters, each with its own place in the stream. Money must be counted at once, while
+anomalies and the sizes of results have to wait until a second read has found the detail.
+"""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from otel_pi.accounting.facts import Call, Fact
+from otel_pi.accounting.steps import Step
+from otel_pi.accounting.timeline import TimelineState
+from otel_pi.ledger import files, meta, pending, rates, readers, segments, series, sessions
+from otel_pi.ledger.readers import ReaderName
+from otel_pi.ledger.series import Labels, Series, SeriesKey
+from otel_pi.ledger.sessions import Session
+from otel_pi.queries.accounts import Accounts
+from otel_pi.queries.selection import EVERYTHING
+from otel_pi.queries.totals import totals_by
+from otel_pi.settings.anomalies import Thresholds
+from otel_pi.telemetry.metrics import high_water
+from otel_pi.telemetry.metrics.catalogue.runs import ANOMALIES, count_anomalies, count_steps
+from otel_pi.telemetry.metrics.catalogue.usage import (
+    COST,
+    SESSIONS,
+    SOURCE_TOKENS,
+    count_facts,
+    count_sources,
+)
+from otel_pi.telemetry.metrics.increments import Increments
+from otel_pi.telemetry.metrics.labels import Slots
+from otel_pi.telemetry.metrics.metric import Metric
+from otel_pi.telemetry.stream import Advance, StreamReader
+
+FACTS_PER_COMMIT = 20_000
+
+
+class Meter(ABC):
+    def __init__(self, accounts: Accounts, name: ReaderName, thresholds: Thresholds | None) -> None:
+        self._accounts, self._ledger = accounts, accounts.ledger
+        self._stream = StreamReader(accounts.ledger, name, accounts.prices.window, thresholds)
+        self._slots = Slots(accounts.ledger, accounts.settings.label_limit, may_take=True)
+
+    def advance(self, now: int) -> bool:
+        """False if it has to wait for a catch-up or a second read."""
+        if self._stream.cursor is None and not self._build(now):
+            return False
+        while self._has_work(now):
+            with self._ledger.writing():
+                if self._stream.cursor is None or self._must_wait():
+                    return False
+                increments, settled = Increments(), meta.read(self._ledger).settled
+                advance = self._stream.read(settled, now, FACTS_PER_COMMIT)
+                for session, facts, steps in advance.stretches if advance else ():
+                    self._count(increments, session, facts, steps)
+                self._store(increments, is_history=False)
+                if advance:
+                    self._stream.commit(advance)
+        return True
+
+    def _has_work(self, now: int) -> bool:
+        with self._ledger.reading():
+            is_behind = meta.read(self._ledger).settled > (self._stream.cursor or 0)
+            return is_behind or bool(readers.due(self._ledger, self._stream.name, now, 1))
+
+    def _must_wait(self) -> bool:
+        return False
+
+    def _build(self, now: int) -> bool:
+        """Count history from the owned view, which has the best labels, and block no writer."""
+        ledger, increments = self._ledger, Increments()
+        with ledger.reading():
+            if self._must_wait() or not pending.is_settled(ledger):
+                return False
+            began = meta.read(ledger)
+            advance, recent = Advance(began.settled), list(series.recent_values(ledger))
+            for session in reversed(sessions.latest_first(ledger)):
+                advance.states[session.number] = self._count_history(increments, session, now)
+        with ledger.writing():
+            is_current = meta.read(ledger).counting_since == began.counting_since
+            if self._stream.cursor is None and is_current:
+                for pool, value in recent:
+                    self._slots.slot(pool, value)
+                self._store(increments, is_history=True)
+                self._stream.commit(advance)
+            return self._stream.cursor is not None
+
+    def _count_history(self, increments: Increments, session: Session, now: int) -> TimelineState:
+        timeline = self._stream.timeline(state := TimelineState())
+        for segment in segments.owned(self._ledger, session.number):
+            facts = segment.facts
+            if segment.derived:
+                # A statement that lacks a figure may yet get one, so it is no call to count.
+                facts = [fact for fact in facts if isinstance(fact, Call) and fact.spend]
+            self._count(increments, session, facts, timeline.feed(facts, min(segment.written, now)))
+        if state.due is not None and state.due <= now:
+            self._count(increments, session, [], timeline.flush(now))
+        return state
+
+    @abstractmethod
+    def _count(
+        self, increments: Increments, session: Session, facts: Sequence[Fact], steps: Sequence[Step]
+    ) -> None: ...
+
+    @abstractmethod
+    def _store(self, increments: Increments, is_history: bool) -> None: ...
+
+
+class UsageMeter(Meter):
+    def __init__(self, accounts: Accounts) -> None:
+        super().__init__(accounts, ReaderName.METER, None)
+
+    def _has_work(self, now: int) -> bool:
+        with self._ledger.reading():
+            values = meta.read(self._ledger)
+            has_new_sessions = sessions.last_number(self._ledger) > values.metered_sessions
+            return has_new_sessions or values.repriced or super()._has_work(now)
+
+    def _count(
+        self, increments: Increments, session: Session, facts: Sequence[Fact], steps: Sequence[Step]
+    ) -> None:
+        count_facts(increments, session, facts, rates.lookup(self._ledger))
+        count_steps(increments, session, steps)
+
+    def _store(self, increments: Increments, is_history: bool) -> None:
+        ledger = self._ledger
+        with meta.changing(ledger) as values:
+            for session in sessions.newer_than(
+                ledger, 0 if is_history else values.metered_sessions
+            ):
+                increments.count(SESSIONS, (session.agent, session.project))
+            series.add(ledger, increments.fitted(self._slots))
+            if increments.has_estimates or values.repriced:
+                self._raise_estimates()
+            values.metered_sessions, values.repriced = sessions.last_number(ledger), False
+
+    def _raise_estimates(self) -> None:
+        """Rates can fall and a counter cannot, so each model keeps its high-water mark."""
+        current: dict[Labels, float] = defaultdict(float)
+        estimated = EVERYTHING.narrowed("pricing", "estimated")
+        for labels, totals in totals_by(self._accounts, COST.labels, estimated).items():
+            current[self._slots.fit(COST, labels)] += totals.cost
+        counted = {
+            labels: one.value
+            for labels, one in series.load(self._ledger, COST).items()
+            if COST.pick(labels, "pricing") == ("estimated",)
+        }
+        rises = high_water.rises(current, counted, lambda s: COST.pick(s, "provider", "model"))
+        series.add(self._ledger, {(COST, labels): Series(rise) for labels, rise in rises.items()})
+
+
+class DetailMeter(Meter):
+    def __init__(self, accounts: Accounts) -> None:
+        super().__init__(accounts, ReaderName.DETAIL_METER, accounts.settings.anomalies)
+
+    def _must_wait(self) -> bool:
+        return files.awaits_second_read(self._ledger)
+
+    def _count(
+        self, increments: Increments, session: Session, facts: Sequence[Fact], steps: Sequence[Step]
+    ) -> None:
+        count_sources(increments, session, facts)
+        count_anomalies(increments, session, steps)
+
+    def _store(self, increments: Increments, is_history: bool) -> None:
+        added = increments.fitted(self._slots, self._accounts.settings.attribution_top_n)
+        if is_history:
+            self._raise_to(added, ANOMALIES, "rule")
+            self._raise_to(added, SOURCE_TOKENS, "kind", "name", "source")
+        else:
+            series.add(self._ledger, added)
+
+    def _raise_to(self, history: Mapping[SeriesKey, Series], metric: Metric, *group: str) -> None:
+        """An upgraded ledger has counted a part of its history already."""
+        current = {labels: one.value for (of, labels), one in history.items() if of is metric}
+        counted = {labels: one.value for labels, one in series.load(self._ledger, metric).items()}
+        rises = high_water.rises(current, counted, lambda labels: metric.pick(labels, *group))
+        # History is a series' first value, so it is never held at 0.
+        series.add(self._ledger, {(metric, s): Series(n, held_until=0) for s, n in rises.items()})

@@ -1,0 +1,49 @@
+"""What a metric is, and how the catalogue declares one."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from otel_pi.ledger.series import Labels
+
+Kind = Literal["counter", "gauge", "histogram"]
+
+BY_PROJECT = "agent project"
+BY_MODEL = f"{BY_PROJECT} provider model"
+BY_SESSION = f"{BY_PROJECT} session_id"
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    name: str
+    kind: Kind
+    unit: str
+    help: str
+    # Besides these, every series has `host`.
+    labels: tuple[str, ...] = ()
+    bounds: tuple[float, ...] = ()
+
+    def pick(self, values: Labels, *names: str) -> Labels:
+        """Of one series' label values, those of the named labels."""
+        return tuple(values[self.labels.index(name)] for name in names)
+
+    @property
+    def prometheus_name(self) -> str:
+        """The same by scrape and by OTLP, as long as the unit is `s` or in braces."""
+        name = self.name.replace(".", "_") + ("_seconds" if self.unit == "s" else "")
+        return name + ("_total" if self.kind == "counter" else "")
+
+
+Sample = tuple[Metric, Labels, float]
+
+
+def counter(name: str, unit: str, labels: str, text: str) -> Metric:
+    return Metric(name, "counter", unit, text, tuple(labels.split()))
+
+
+def gauge(name: str, unit: str, labels: str, text: str) -> Metric:
+    return Metric(name, "gauge", unit, text, tuple(labels.split()))
+
+
+def histogram(name: str, unit: str, labels: str, text: str, bounds: Iterable[float]) -> Metric:
+    return Metric(name, "histogram", unit, text, tuple(labels.split()), tuple(map(float, bounds)))

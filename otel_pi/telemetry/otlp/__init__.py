@@ -1,0 +1,1 @@
+"""Delivery of spans and metrics to an OTLP receiver."""

@@ -1,0 +1,131 @@
+"""Opt-in content capture. Text is read from the session file at export, and never stored."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from otel_pi import limits
+from otel_pi.accounting.delegation import values
+from otel_pi.accounting.delegation.values import Json
+from otel_pi.accounting.fold import Fold, ParserState
+from otel_pi.sessions.blocks import BLOCK_BYTES, Position, Reader, read_with
+from otel_pi.sessions.entries import MessageEntry
+from otel_pi.sessions.lines import LineReader
+from otel_pi.sessions.scan import find_file
+from otel_pi.telemetry.traces.spans import FINISH_REASONS, Attributes, SpanRecord
+
+REMEMBERED_FILES = 256
+
+
+class ContentReader:
+    def __init__(self) -> None:
+        # Live sessions are exported near their end, so the next search starts near the last one.
+        self._last_found: dict[str, int] = {}
+
+    def attach(self, paths: Sequence[str], records: Sequence[SpanRecord]) -> None:
+        wanted = {r.step.id: r for r in records if r.name.startswith(("chat", "execute_tool"))}
+        for path in paths:
+            for start in dict.fromkeys((self._last_found.get(path, 0), 0)):
+                try:
+                    if wanted:
+                        read_with(path, self._search(path, start, wanted))
+                except OSError:
+                    break
+
+    def _search(self, path: str, start: int, wanted: dict[int, SpanRecord]) -> Reader[None]:
+        found = find_file(path)
+        if found is None:
+            return
+        lines = LineReader(found, Position(start, skipping=start > 0))
+        fold = Fold(ParserState("", "", 0), path)
+        inputs: list[Json] = []
+        arguments: dict[str, object] = {}
+        while wanted and (yield from lines.advance()):
+            for entry, line in lines.lines():
+                if not isinstance(entry, MessageEntry):
+                    continue
+                fact = fold.fact_of(entry)
+                message = values.table(values.table(values.parse(line)).get("message"))
+                if fact and (record := wanted.pop(fact.key, None)):
+                    record.attributes |= _attributes(message, inputs, arguments)
+                    self._remember(path, max(lines.block_offset - BLOCK_BYTES, 0))
+                if message.get("role") == "assistant":
+                    blocks = values.tables(message.get("content"))
+                    inputs, arguments = [], {str(b.get("id")): b.get("arguments") for b in blocks}
+                elif message.get("role") in ("user", "toolResult"):
+                    inputs.append(message)
+            fold.facts.clear()
+
+    def _remember(self, path: str, offset: int) -> None:
+        self._last_found[path] = offset
+        if len(self._last_found) > REMEMBERED_FILES:
+            del self._last_found[next(iter(self._last_found))]
+
+
+def _attributes(message: Json, inputs: list[Json], arguments: dict[str, object]) -> Attributes:
+    if message.get("role") == "toolResult":
+        called_with = msgspec.json.encode(arguments.get(str(message.get("toolCallId")))).decode()
+        return {
+            "gen_ai.tool.call.arguments": called_with[: limits.CAPTURED_CHARACTERS],
+            "gen_ai.tool.call.result": _text(message)[: limits.CAPTURED_CHARACTERS],
+        }
+    stop = values.name(message.get("stopReason"))
+    reply = _message(message) | {"finish_reason": FINISH_REASONS.get(stop, stop)}
+    found = {
+        "gen_ai.input.messages": _capped([_message(earlier) for earlier in inputs]),
+        "gen_ai.output.messages": _capped([reply]),
+    }
+    if error := message.get("errorMessage"):
+        found["pi.error.message"] = str(error)[: limits.CAPTURED_CHARACTERS]
+    return found
+
+
+def _text(message: Json) -> str:
+    content = message.get("content")
+    if isinstance(content, str):
+        return content
+    return "\n".join(str(block["text"]) for block in values.tables(content) if "text" in block)
+
+
+def _message(message: Json) -> Json:
+    role = "tool" if message.get("role") == "toolResult" else message.get("role")
+    return {"role": role, "parts": list(_parts(message))}
+
+
+def _parts(message: Json) -> Iterator[Json]:
+    if message.get("role") == "toolResult":
+        yield {
+            "type": "tool_call_response",
+            "id": message.get("toolCallId"),
+            "response": _text(message),
+        }
+        return
+    if text := _text(message):
+        yield {"type": "text", "content": text}
+    for block in values.tables(message.get("content")):
+        if block.get("type") == "toolCall":
+            yield {"type": "tool_call"} | {
+                key: block.get(key) for key in ("id", "name", "arguments")
+            }
+
+
+def _capped(messages: list[Json]) -> str:
+    """Shorten strings and lists until the whole fits, so that it stays valid JSON."""
+    most = limits.CAPTURED_CHARACTERS
+    while (
+        len(text := msgspec.json.encode(_cut(messages, most)).decode()) > limits.CAPTURED_CHARACTERS
+    ):
+        most //= 2
+    return text
+
+
+def _cut(value: Any, most: int, depth: int = limits.STATEMENT_NESTING) -> Any:
+    if isinstance(value, str):
+        return value[:most]
+    if isinstance(value, list):
+        return [_cut(item, most, depth - 1) for item in value[: most if depth else 0]]
+    if isinstance(value, dict):
+        items = list(value.items())[: most if depth else 0]
+        return {key[:most]: _cut(item, most, depth - 1) for key, item in items}
+    return value

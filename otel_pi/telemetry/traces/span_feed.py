@@ -1,0 +1,154 @@
+"""Decide which spans are next. The cursor is in the ledger, so an outage or a restart loses none.
+
+History, which is all that the ledger held when spans were first pushed, is split by time: runs from
+`traces_since` on go out with the live spans, and `backfill` sends the earlier ones.
+"""
+
+import heapq
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from otel_pi import limits
+from otel_pi.accounting.steps import RunStep, ToolStep, run_id
+from otel_pi.accounting.timeline import IDLE, TimelineState, WindowLookup
+from otel_pi.clock import DAY
+from otel_pi.ledger import files, meta, rates, segments, sessions
+from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.readers import ReaderName
+from otel_pi.ledger.sessions import Session
+from otel_pi.ledger.settle import settled_through
+from otel_pi.settings.anomalies import Thresholds
+from otel_pi.telemetry.stream import Advance, StreamReader, Stretch
+from otel_pi.telemetry.traces.content import ContentReader
+from otel_pi.telemetry.traces.spans import SpanRecord, describe
+
+FIRST_RUNS = 200
+FACTS_AT_ONCE = 2000
+
+
+class Pending(NamedTuple):
+    records: list[SpanRecord]
+    advance: Advance
+
+
+class SpanFeed:
+    def __init__(
+        self,
+        ledger: Ledger,
+        name: ReaderName,
+        window_of: WindowLookup,
+        capture: bool,
+        thresholds: Thresholds,
+    ) -> None:
+        self.ledger = ledger
+        self._stream = StreamReader(ledger, name, window_of, thresholds)
+        self._content = ContentReader() if capture else None
+
+    def use(self, thresholds: Thresholds) -> None:
+        self._stream.thresholds = thresholds
+
+    def next(self, now: int) -> Pending | None:
+        """Spans to send, and perhaps none. None itself means that there is nothing to do yet."""
+        ledger = self.ledger
+        # A span is sent once, so it waits for the detail that its anomalies depend on.
+        if files.awaits_second_read(ledger):
+            return None
+        if meta.read(ledger).traces_since is None:
+            self._split_history(now)
+        with ledger.reading():
+            values = meta.read(ledger)
+            if files.awaits_second_read(ledger):
+                return None
+            if self._stream.name == ReaderName.BACKFILL:
+                advance = self._stream.read(values.history_end, limits.LATEST_MS, FACTS_AT_ONCE)
+                return self._pending(advance, range(values.traces_since or 0))
+            if values.history_sent:
+                advance = self._stream.read(values.settled, now, FACTS_AT_ONCE)
+                return self._pending(advance, range(limits.LATEST_MS))
+            if pending := self._next_of_history(values.traces_since or 0, values.history_end, now):
+                return pending
+        with meta.changing(ledger) as values:
+            values.history_sent = True
+        return self.next(now)
+
+    def _next_of_history(self, since: int, end: int, now: int) -> Pending | None:
+        # Cache warming and late statements are no activity, yet can be traces of their own.
+        advance = self._stream.read(
+            end, now, FACTS_AT_ONCE, lambda session: session.active_at >= since - DAY
+        )
+        return self._pending(advance, range(since, limits.LATEST_MS))
+
+    def commit(self, pending: Pending) -> None:
+        self._stream.commit(pending.advance)
+
+    def _split_history(self, now: int) -> None:
+        """A first `serve` takes the newest runs. Any run that is still open is its too."""
+        ledger = self.ledger
+        wanted = FIRST_RUNS if self._stream.name == ReaderName.LIVE_SPANS else 0
+        with ledger.reading():
+            end, newest, since = settled_through(ledger), list[int](), limits.LATEST_MS
+            for session in sessions.latest_first(ledger):
+                if len(newest) == wanted and session.active_at < min([now - IDLE, *newest]):
+                    break
+                state = TimelineState()
+                starts = list(self._run_starts(session, state, end, now))
+                newest = heapq.nlargest(wanted, newest + starts)
+                if state.run and state.due and state.due > now and state.run.end > now - IDLE:
+                    since = min(since, state.run.trace.start)
+            if wanted:
+                since = min(since, newest[-1] if len(newest) == wanted else 0)
+        with meta.changing(ledger) as values:
+            if values.traces_since is None:
+                values.traces_since, values.history_end = since, end
+
+    def _run_starts(
+        self, session: Session, state: TimelineState, end: int, now: int
+    ) -> Iterator[int]:
+        timeline = self._stream.timeline(state)
+        for segment in segments.streamed(self.ledger, 0, end, session.number):
+            steps = timeline.feed(segment.facts, min(segment.written, now))
+            yield from (step.start for step in steps if isinstance(step, RunStep))
+        if state.run:
+            yield state.run.trace.start
+
+    def _pending(self, advance: Advance | None, run_starts: range) -> Pending | None:
+        if advance is None:
+            return None
+        records = [
+            r for part in advance.stretches for r in self._records(part, advance, run_starts)
+        ]
+        return Pending(records, advance)
+
+    def _records(self, stretch: Stretch, advance: Advance, run_starts: range) -> list[SpanRecord]:
+        session, card_for = stretch.session, rates.lookup(self.ledger)
+        records = [
+            record
+            for step in stretch.steps
+            if step.trace.start in run_starts
+            for record in describe(session, step, card_for)
+        ]
+        anchors = advance.states[session.number].anchors
+        for record in records:
+            if isinstance(record.step, RunStep) and session.parent:
+                self._link_to_parent(record, session, advance)
+            elif isinstance(record.step, ToolStep) and record.step.id in anchors:
+                self._link_to_children(record, session, advance)
+        if self._content and records:
+            self._content.attach(files.paths_of(self.ledger, session.number), records)
+        return records
+
+    def _link_to_parent(self, record: SpanRecord, child: Session, advance: Advance) -> None:
+        parent = sessions.get(self.ledger, child.claimant or child.parent or 0)
+        record.attributes["pi.parent.conversation.id"] = parent.id
+        if anchor := self._stream.state_of(parent.number, advance).anchors.get(
+            child.tool_result_key
+        ):
+            record.links = [(anchor.trace.key, child.tool_result_key)]
+
+    def _link_to_children(self, record: SpanRecord, parent: Session, advance: Advance) -> None:
+        """A foreground child ends before its parent's tool does, so the link is made from here."""
+        record.links = [
+            (trace, run_id(trace))
+            for child in sessions.started_by(self.ledger, parent.number, record.step.id)
+            for trace in self._stream.state_of(child.number, advance).traces
+        ]

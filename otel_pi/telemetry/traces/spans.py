@@ -1,0 +1,173 @@
+"""Describe steps as spans, in the released GenAI names and `pi.*` for the rest."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from otel_pi.accounting.facts import ASSISTANT, BRANCH_SUMMARY, COMPACTION, SUBAGENT, Call, identity
+from otel_pi.accounting.failures import ABORTED, OTHER
+from otel_pi.accounting.prices import CardLookup, price
+from otel_pi.accounting.steps import (
+    CallStep,
+    FailedCompactionStep,
+    RunStep,
+    Step,
+    Tally,
+    ToolStep,
+    TurnStep,
+)
+from otel_pi.ledger.sessions import Session
+from otel_pi.telemetry.metrics.labels import gen_ai_provider
+from otel_pi.text import UNKNOWN, printable
+
+TOOL_ERROR = "tool_error"
+ANOMALY_EVENT = "pi.anomaly"
+FINISH_REASONS = {"toolUse": "tool_call", "aborted": "error"}
+
+Attributes = dict[str, Any]
+
+
+class SpanRecord(Struct, gc=False):
+    name: str
+    step: Step
+    attributes: Attributes
+    error: str = ""
+    is_client: bool = False
+    # Other spans, each as the key of its trace and its id.
+    links: list[tuple[int, int]] = []
+    # Each a name, a time and attributes.
+    events: list[tuple[str, int, Attributes]] = []
+
+
+def describe(session: Session, step: Step, card_for: CardLookup) -> Iterator[SpanRecord]:
+    if isinstance(step, CallStep):
+        records = [_call(step, card_for)]
+    elif isinstance(step, ToolStep):
+        records = [_tool(step), *_nested_tools(step)]
+    elif isinstance(step, TurnStep):
+        records = [SpanRecord("turn", step, _rolled_up(step.tally), step.reply.error)]
+    elif isinstance(step, FailedCompactionStep):
+        about = {"gen_ai.operation.name": COMPACTION, "pi.compaction.reason": step.note.reason}
+        records = [SpanRecord(COMPACTION, step, about, ABORTED if step.note.aborted else OTHER)]
+    else:
+        assert isinstance(step, RunStep)
+        records = [_run(session, step)]
+    for anomaly in step.anomalies:
+        found: Attributes = {"pi.anomaly.rule": anomaly.rule, "pi.anomaly.value": anomaly.value}
+        records[0].events.append((ANOMALY_EVENT, step.end, found))
+    for record in records:
+        attributes = record.attributes
+        attributes["gen_ai.conversation.id"] = session.id
+        attributes["pi.agent"] = session.agent
+        attributes["pi.project"] = session.project
+        if record.step.estimated:
+            attributes["pi.time.estimated"] = True
+        if record.error:
+            attributes["error.type"] = record.error
+        record.name = printable(record.name)
+        yield record
+
+
+def _rolled_up(tally: Tally) -> Attributes:
+    """Under names of their own, so that summing `gen_ai.usage.*` over all spans is right."""
+    return {
+        "pi.total.input_tokens": tally.spend.prompt,
+        "pi.total.output_tokens": tally.spend.output,
+        "pi.total.usd": tally.spend.cost,
+        "pi.total.tool_calls": tally.tool_calls,
+    }
+
+
+def _run(session: Session, step: RunStep) -> SpanRecord:
+    agent = session.subagent or session.agent
+    attributes = _rolled_up(step.tally) | {
+        "gen_ai.operation.name": "invoke_agent",
+        "gen_ai.agent.name": agent,
+        "gen_ai.provider.name": gen_ai_provider(step.provider or session.provider),
+        "pi.total.turns": step.tally.turns,
+        "pi.run.outcome": step.outcome,
+    }
+    if step.model:
+        attributes["gen_ai.request.model"] = step.model
+    return SpanRecord(f"invoke_agent {agent}", step, attributes, step.error)
+
+
+def _call(step: CallStep, card_for: CardLookup) -> SpanRecord:
+    call = step.call
+    if call.kind == ASSISTANT:
+        operation, subject = "chat", call.request_model or call.model
+    elif call.kind == SUBAGENT:
+        operation, subject = "invoke_agent", call.subagent or SUBAGENT
+    elif call.kind in (COMPACTION, BRANCH_SUMMARY):
+        operation, subject = call.kind, ""
+    else:
+        operation, subject = "usage", call.tool or call.kind
+    known = {
+        "gen_ai.operation.name": operation,
+        "gen_ai.provider.name": gen_ai_provider(call.provider),
+        "gen_ai.request.model": call.request_model or call.model,
+        "gen_ai.response.model": call.model,
+        "gen_ai.response.id": call.response_id,
+        "gen_ai.response.finish_reasons": call.stop and (FINISH_REASONS.get(call.stop, call.stop),),
+        "gen_ai.agent.name": call.subagent,
+        "http.response.status_code": call.statuses and call.statuses[-1],
+        "pi.http.statuses": len(call.statuses) > 1 and call.statuses,
+        "pi.request.hash": call.payload and f"{call.payload:016x}",
+        "pi.context.window": step.window,
+        "pi.version": call.observed and printable(call.observed.version),
+        "pi.thinking_level": call.thinking,
+        "pi.retry": step.is_retry,
+        "pi.compaction.reason": step.reason,
+        "pi.compaction.tokens_before": call.tokens_before,
+        "pi.delegation.source": call.source,
+        "pi.usage.incomplete": call.incomplete,
+    }
+    attributes: Attributes = {name: value for name, value in known.items() if value}
+    if call.observed and call.observed.first_token is not None:
+        attributes["gen_ai.response.time_to_first_chunk"] = call.observed.first_token / 1000
+    if call.spend:
+        attributes |= _usage(call, card_for)
+    name = f"{operation} {subject}".strip()
+    return SpanRecord(name, step, attributes, call.error, is_client=call.kind != SUBAGENT)
+
+
+def _usage(call: Call, card_for: CardLookup) -> Attributes:
+    pricing, cost = price(call, card_for)
+    attributes: Attributes = {
+        "gen_ai.usage.input_tokens": call.spend.prompt,
+        "gen_ai.usage.output_tokens": call.output,
+        "gen_ai.usage.cache_read.input_tokens": call.cache_read,
+        "gen_ai.usage.cache_creation.input_tokens": call.cache_write,
+        "pi.cost.pricing": pricing,
+    }
+    if call.reasoning:
+        attributes["gen_ai.usage.reasoning.output_tokens"] = call.reasoning
+    if pricing != "unpriced":
+        attributes["pi.cost.usd"] = cost
+    return attributes
+
+
+def _tool_span(step: Step, name: str, failed: bool) -> SpanRecord:
+    name = name or UNKNOWN
+    attributes: Attributes = {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": name,
+        "gen_ai.tool.type": "function",
+    }
+    return SpanRecord(f"execute_tool {name}", step, attributes, TOOL_ERROR if failed else "")
+
+
+def _tool(step: ToolStep) -> SpanRecord:
+    record = _tool_span(step, step.tool.name, step.tool.failed)
+    if step.tool.call_id:
+        record.attributes["gen_ai.tool.call.id"] = step.tool.call_id
+    return record
+
+
+def _nested_tools(outer: ToolStep) -> Iterator[SpanRecord]:
+    """Only their durations are stored, so each is drawn from the start of the outer call."""
+    for index, nested in enumerate(outer.tool.nested):
+        times = outer.start, outer.start + (nested.duration or 0)
+        step = Step(outer.trace, identity(outer.id, "nested", index), outer.id, *times, True)
+        yield _tool_span(step, nested.name, nested.failed)

@@ -1,0 +1,56 @@
+"""The budget report for a terminal."""
+
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.text import Text
+
+from otel_pi.queries.budgets import BudgetReport
+from otel_pi.settings.budget import SCOPES
+from otel_pi.text import counted, dollars, marked_dollars, short_id
+from otel_pi.views.tables import bar, cell, share, table
+
+COLOURS = {"ok": "green", "warn": "yellow", "downgrade": "magenta", "block": "red"}
+
+
+def print_budget(out: Console, report: BudgetReport) -> None:
+    made = table("Budget", ">Spent", ">Warn", ">Downgrade", ">Block", ">Used", "", "")
+    for scope in SCOPES:
+        spent, limits = report.spend_usd[scope], report.limits_usd[scope]
+        highest = next((usd for usd in reversed(limits.values()) if usd is not None), 0)
+        named = scope == "session" and report.session_id
+        verdict = report.verdicts[scope]
+        made.add_row(
+            cell(scope) + cell(f" {short_id(named)}" if named else "", "dim"),
+            marked_dollars(spent, report.lower_bound[scope], bool(report.estimated_usd[scope])),
+            *("off" if usd is None else dollars(usd) for usd in limits.values()),
+            share(spent, highest),
+            bar(min(spent, highest), highest, 8),
+            Text("" if verdict == "ok" else verdict, COLOURS[verdict]),
+        )
+    out.print(made)
+    out.print()
+    heading = Text(f"Verdict: {report.verdict}", f"bold {COLOURS[report.verdict]}")
+    out.print(Text.assemble(heading, f" ({report.reason})" if report.reason else ""))
+    for note in _notes(report):
+        out.print(note, style="dim")
+
+
+def _notes(report: BudgetReport) -> Iterator[str]:
+    if not report.enabled:
+        yield "Budgets are off; `budget on` turns them on."
+    for action, is_on in (("Blocking", report.blocking), ("Downgrading", report.downgrading)):
+        if report.enabled and not is_on:
+            yield f"{action} is off."
+    for scope, moment in report.reset_at.items():
+        yield f"The {scope} budget counts from its reset at {moment[:16].replace('T', ' ')}."
+    if unpriced := max(report.unpriced_calls.values()):
+        yield f"≥ No price for {counted(unpriced, 'call')}; see `otel-pi prices`."
+    if incomplete := max(report.incomplete_calls.values()):
+        yield f"≥ Usage was not recorded for {counted(incomplete, 'call')}."
+    if any(report.lower_bound.values()) and not (unpriced or incomplete):
+        yield "≥ Some spend may be missing; `otel-pi report` says why."
+    if any(report.estimated_usd.values()):
+        yield "~ Some of it is estimated; see `otel-pi prices`."
+    if subscribed := report.subscription_usd["monthly"]:
+        yield f"Subscription use this month, {dollars(subscribed)} at list price, is not counted."

@@ -1,0 +1,40 @@
+"""Pieces that several views share."""
+
+from typing import Protocol
+
+from rich.text import Text
+
+from otel_pi.queries.answers import About
+from otel_pi.text import marked_dollars, printable, short_id
+
+# From this many columns on, tables show more.
+WIDE = 110
+
+
+class Costed(Protocol):
+    cost_usd: float
+    estimated_usd: float
+    lower_bound: bool
+
+
+def cost(row: Costed) -> str:
+    return marked_dollars(row.cost_usd, row.lower_bound, bool(row.estimated_usd))
+
+
+def title(session: About) -> Text:
+    facts = (session.name, session.project, session.model, moment(session.started)[:16])
+    rest = " · ".join(printable(fact) for fact in facts if fact)
+    return Text.assemble((f"Session {printable(short_id(session.id))}", "bold"), f"  {rest}")
+
+
+def moment(iso: str) -> str:
+    return iso[:19].replace("T", " ")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f}ms"
+    if seconds < 59.95:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"

@@ -1,0 +1,131 @@
+"""The session report for a terminal."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from otel_pi.queries.session import AnomalyFound, RunSummary, SessionReport, WorkUsage
+from otel_pi.text import UNKNOWN, counted, printable
+from otel_pi.views.layout import cost, duration, moment, title
+from otel_pi.views.waterfall import LEGEND, chart
+
+WATERFALL_ROWS = 20
+LABEL_WIDTH = 13
+_OUTCOME_STYLES = {"completed": "green", "error": "red"}
+_PROMPT_PARTS = {"cache_read": "cache read", "cache_write": "cache write", "input": "plain"}
+
+
+def print_session(out: Console, report: SessionReport, only: int | None = None) -> None:
+    """With `only`, a run's index, just that run is shown, and its waterfall in full."""
+    runs = report.runs if only is None else [report.runs[only]]
+    out.print(title(report.session))
+    for run in runs:
+        out.print()
+        print_run_summary(out, run, [a for a in report.anomalies if a.run == run.index])
+        if lines := chart(run, out.width, WATERFALL_ROWS if only is None else 0):
+            out.print(Text("\n").join([Text(), *lines]), soft_wrap=True)
+    if runs:
+        out.print(f"\n  {LEGEND}", style="dim")
+    if only is not None:
+        return
+    if not runs:
+        out.print("\nThis session has no runs of its own.")
+    if between := report.between_runs:
+        out.print()
+        heading = Text.assemble(("Between runs", "bold"), f"  {cost(between)}")
+        found = [anomaly for anomaly in report.anomalies if anomaly.run is None]
+        _print_block(out, heading, [*_parts(between), *_coverage(between), *_anomalies(found)])
+    # A line that could not be read belongs to no known run, so only the total shows it.
+    has_gap = report.totals.lower_bound and not any(run.lower_bound for run in runs)
+    if len(runs) > 1 or between or has_gap:
+        out.print()
+        _print_totals(out, report)
+
+
+def print_run_summary(out: Console, run: RunSummary, anomalies: Iterable[AnomalyFound]) -> None:
+    outcome = run.outcome + (f" ({run.error})" if run.outcome == "error" else "")
+    heading = Text.assemble(
+        (f"Run {run.index + 1}", "bold"),
+        f"  {moment(run.start)} · {duration(run.seconds)} · ",
+        ("cost unknown" if run.lower_bound and not run.cost_usd else cost(run), "bold"),
+        " · ",
+        (outcome.replace(" (_OTHER)", ""), _OUTCOME_STYLES.get(run.outcome, "yellow")),
+    )
+    own = (anomaly for anomaly in anomalies if anomaly.run == run.index)
+    _print_block(out, heading, [*_usage(run), _calls(run), *_coverage(run), *_anomalies(own)])
+
+
+def _print_totals(out: Console, report: SessionReport) -> None:
+    totals, found = report.totals, len(report.anomalies)
+    counts = [counted(len(report.runs), "run"), counted(totals.requests, "request")]
+    counts.append(f"{found or 'no'} {'anomaly' if found == 1 else 'anomalies'}")
+    heading = Text.assemble((f"Total {cost(totals)}", "bold"), f" for {', '.join(counts)}")
+    _print_block(out, heading, [*_usage(totals), *_coverage(totals)])
+
+
+def _print_block(out: Console, heading: Text, rows: Sequence[tuple[str, Text]]) -> None:
+    """Plain lines, since a long session has hundreds of blocks and tables are slow to draw."""
+    lines, room = [heading], max(out.width - LABEL_WIDTH - 2, 20)
+    for label, text in rows:
+        for number, piece in enumerate(text.wrap(out, room) if len(text) > room else [text]):
+            lines.append(
+                Text.assemble((f"  {'' if number else label:{LABEL_WIDTH}}", "dim"), piece)
+            )
+    out.print(Text("\n").join(lines), soft_wrap=True)
+
+
+def _amount(tokens: int, remark: str = "", mark: str = "") -> Text:
+    return Text.assemble(f"{f'{mark}{tokens:,}':>11}", f"  {remark}" if remark else "")
+
+
+def _usage(usage: WorkUsage) -> Iterator[tuple[str, Text]]:
+    tokens = usage.tokens
+    if not usage.total_tokens:
+        yield "Tokens", Text(UNKNOWN if usage.lower_bound else "none")
+        return
+    yield "Input", _amount(usage.prompt_tokens)
+    for kind, words in _PROMPT_PARTS.items():
+        if usage.prompt_tokens:
+            yield f"  {words}", _amount(getattr(tokens, kind), f"{usage.prompt_shares[kind]:>6.1%}")
+    reasoning = usage.reasoning_tokens
+    yield "Output", _amount(tokens.output, f"{reasoning:,} of it reasoning" if reasoning else "")
+    uncached = f"{usage.uncached_tokens:,} uncached (plain input and output)"
+    is_short = usage.incomplete_calls or usage.failed_compactions
+    yield "Total", _amount(usage.total_tokens, uncached, "≥" if is_short else "")
+    yield from _parts(usage, "  ")
+
+
+def _parts(usage: WorkUsage, indent: str = "") -> Iterator[tuple[str, Text]]:
+    for name, part in usage.parts.items():
+        if name != "replies":
+            remark = f"{cost(part)} for {counted(part.calls, 'call')}"
+            yield indent + (name if indent else name.title()), _amount(part.total_tokens, remark)
+
+
+def _calls(run: RunSummary) -> tuple[str, Text]:
+    models = ", ".join(printable(model or UNKNOWN) for model in run.models)
+    requests = counted(run.requests, "request") + (f" to {models}" if models else "")
+    requests += f" ({run.retries:,} retried)" if run.retries else ""
+    tools = counted(run.tool_calls, "tool call")
+    tools += f" ({run.tool_errors:,} failed)" if run.tool_errors else ""
+    return "Calls", Text(f"{requests}, {tools}" if run.tool_calls else requests)
+
+
+def _coverage(usage: WorkUsage) -> Iterator[tuple[str, Text]]:
+    coverage = usage.coverage
+    text = "{valid:,} valid, {zero:,} all zero, {missing:,} missing".format_map(coverage.fields())
+    if usage.unpriced_calls:
+        text += f"; {usage.unpriced_calls:,} without a price"
+    if usage.failed_compactions:
+        text += f"; {counted(usage.failed_compactions, 'failed compaction')}"
+    mark = "; ≥ marks a lower bound" if usage.lower_bound else ""
+    yield "Usage data", Text.assemble(text, (mark, "yellow"))
+
+
+def _anomalies(anomalies: Iterable[AnomalyFound]) -> Iterator[tuple[str, Text]]:
+    for number, anomaly in enumerate(anomalies):
+        style = "bold red" if anomaly.alerts else "yellow"
+        risk = " (high risk)" if anomaly.high_risk else ""
+        text = Text.assemble((f"▲ {anomaly.rule}", style), f": {anomaly.finding}{risk}")
+        yield "" if number else "Anomalies", text

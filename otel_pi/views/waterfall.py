@@ -1,0 +1,107 @@
+"""Draw a run's waterfall with characters."""
+
+import math
+from collections.abc import Sequence
+from itertools import groupby
+
+from rich.cells import cell_len, set_cell_size
+from rich.text import Text
+
+from otel_pi.accounting.facts import CACHE_WARM
+from otel_pi.queries.session import RunSummary
+from otel_pi.queries.waterfall import Bar, PaidBar, ToolBar
+from otel_pi.text import compact, counted, printable
+from otel_pi.views.layout import WIDE, cost, duration
+
+_COLOURS = {"model": "cyan", "tool": "green"}
+_PREFIXES = {"model": "", "tool": "  ", "tool_usage": "  └ ", "subagent": "  └ "}
+LEGEND = "▒ estimated time   › past the end   + result tokens   ✗ failed   ▲ anomaly"
+_FIGURES = "{:>8} {:>7} {:>6} {:>9}"
+_FIGURES_WIDTH = len(_FIGURES.format(*"    "))
+_WIDEST_TRACK = 100
+
+
+def chart(run: RunSummary, columns: int, most_rows: int) -> list[Text]:
+    """With `most_rows` above 0, a longer run shows its two ends and its anomalies."""
+    rows = run.waterfall
+    if not rows:
+        return []
+    name_width = 30 if columns >= WIDE else 20
+    track = min(max(columns - name_width - _FIGURES_WIDTH - 5, 8), _WIDEST_TRACK)
+    span = max(run.seconds, 0.001)
+    scale = f"0{duration(span):>{track - 1}}"
+    headings = _FIGURES.format("Time", "In", "Out", "Cost")
+    lines = [Text(f"  {'':{name_width}} {scale}{headings}", "dim")]
+    kept = _kept(rows, most_rows)
+    for is_kept, group in groupby(range(len(rows)), kept.__contains__):
+        places = list(group)
+        if is_kept or len(places) == 1:
+            lines += (_line(rows[place], name_width, track, span) for place in places)
+        else:
+            hint = "" if len(lines) > most_rows // 2 + 1 else f"; --run {run.index + 1} shows all"
+            lines.append(Text(f"  ⋮ {counted(len(places), 'more call')}{hint}", "dim"))
+    return lines
+
+
+def _kept(rows: Sequence[Bar], most_rows: int) -> set[int]:
+    places = range(len(rows))
+    if not most_rows or len(rows) <= most_rows + 2:
+        return set(places)
+    half = most_rows // 2
+    notable = (n for n in places if rows[n].anomalies or _is_major(rows[n]))
+    return {*places[:half], *places[-half:], *notable}
+
+
+def _is_major(row: Bar) -> bool:
+    return isinstance(row, ToolBar) and row.major_contributor
+
+
+def _line(row: Bar, name_width: int, track: int, span: float) -> Text:
+    start = max(row.offset_seconds, 0) / span * track
+    first = min(int(start), track - 1)
+    cells = row.seconds / span * track
+    length = min(max(math.floor(start + cells + 0.5) - first, 1), track - first)
+    shape = "▏" if cells < 0.5 else ("▒" if row.estimated_time else "█") * length
+    # Work that outlasts the run would squeeze all the rest, so it is cut off.
+    if start + cells > track + 0.5:
+        shape = shape[:-1] + "›"
+    colour = "red" if row.error else _COLOURS.get(row.kind, "magenta")
+    return Text.assemble(
+        "  ",
+        (_name(row, name_width), "red" if row.error else ""),
+        " " * (first + 1),
+        (shape, colour),
+        " " * (track - first - len(shape)),
+        (_figures(row), "bold" if _is_major(row) else ""),
+        (" ▲" if row.anomalies else "", "yellow"),
+    )
+
+
+def _name(row: Bar, width: int) -> str:
+    kind = row.kind
+    name = {"tool_usage": "model use", "model": row.name.rpartition("/")[2]}.get(kind, row.name)
+    if kind == CACHE_WARM:
+        name = "cache warming"
+    elif kind in _PREFIXES:
+        name = _PREFIXES[kind] + printable(name or kind)
+    else:
+        name = printable(f"{kind.replace('_', ' ')} {name}")
+    attempts = row.http_statuses if isinstance(row, PaidBar) else None
+    statuses = [status for status in attempts or () if status >= 400]
+    mark = f" ✗{statuses[-1] if statuses else ''}" if row.error else ""
+    if cell_len(name) > width - len(mark):
+        name = set_cell_size(name, width - len(mark) - 1) + "…"
+    return set_cell_size(name + mark, width)
+
+
+def _figures(row: Bar) -> str:
+    time = ("~" if row.estimated_time else "") + duration(row.seconds)
+    time = "" if row.estimated_time and not row.seconds else time
+    if not isinstance(row, PaidBar):
+        added = row.result_tokens if isinstance(row, ToolBar) else None
+        figures = _FIGURES.format(time, "" if added is None else f"+{compact(added)}", "", "")
+        return figures if row.anomalies else figures.rstrip()
+    if not (row.prompt_tokens or row.output_tokens or row.cost_usd):
+        return _FIGURES.format(time, *["?" if row.lower_bound else "-"] * 3)
+    price = "?" if row.lower_bound and not row.cost_usd else cost(row)
+    return _FIGURES.format(time, compact(row.prompt_tokens), compact(row.output_tokens), price)

@@ -1,0 +1,182 @@
+"""Let a released otel-pi write ledgers, and hold today's code to its figures.
+
+    python -m tests.trials.upgrade [FOLDER...]
+
+Each folder holds cases, each with a `home` whose paths start with /home/dev. Random homes are tried
+as well. The release is built from this repository's history.
+"""
+
+import random
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+from tests.kit.guard import guard
+from tests.kit.home import Home, eventually
+from tests.kit.homes import PRICES, random_tree
+from tests.kit.receiver import Receiver
+from tests.kit.sessions import NOON, now
+
+ROOT = Path(__file__).parents[2]
+# Release 0.1.0, which wrote format 1.
+COMMIT = "64b5dd4"
+GROUPINGS = ("day", "week", "month", "project", "model", "tool", "session")
+
+
+def build_release():
+    environment = ROOT / "build" / f"release-{COMMIT}"
+    if not (environment / "bin/otel-pi").exists():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", environment], check=True)
+        with tempfile.TemporaryDirectory() as source:
+            archive = subprocess.check_output(["git", "archive", COMMIT], cwd=ROOT)
+            subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
+            pip = [environment / "bin/pip", "--disable-pip-version-check", "--quiet"]
+            subprocess.run([*pip, "install", source], check=True)
+    return str(environment / "bin/otel-pi")
+
+
+def differences(old, new, at=""):
+    """Today's answer may have more keys and rows, and may know of more that is missing."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key, value in old.items():
+            if not (key == "lower_bound" and new[key]):
+                yield from differences(value, new.get(key), f"{at}.{key}")
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for place, pair in enumerate(zip(old, new, strict=True)):
+            yield from differences(*pair, f"{at}[{place}]")
+    elif old != new and not (isinstance(old, float) and new is not None and abs(old - new) < 1e-8):
+        yield f"{at}: {old!r} became {new!r}"
+
+
+def figures(home):
+    found = {}
+    for by in GROUPINGS:
+        report = home.json("report", "--by", by, *["--tree"] * (by == "session"))
+        rows = {(row["id"], row.get("started"), row.get("project")): row for row in report["rows"]}
+        found[by] = {"totals": report["totals"], "rows": rows}
+    return found
+
+
+def spans_sent(home):
+    receiver = Receiver().start()
+    home.run("backfill", env=receiver.env)
+    receiver.stop()
+    return {span.id: (span.name, span.attributes.get("pi.cost.usd")) for span in receiver.spans("")}
+
+
+def check(release, fill):
+    with tempfile.TemporaryDirectory() as scratch:
+        home, old = Home(Path(scratch, "home")), Home(Path(scratch, "home"), release)
+        fill(old)
+        counters = old.metrics().counters()
+        # With the files gone, only the ledger can answer.
+        away = {path: path.read_bytes() for path in home.path.rglob("*.jsonl")}
+        for path in away:
+            path.unlink()
+        expected = figures(old)
+        kept = shutil.copytree(home.state, Path(scratch, "kept"))
+        spans = spans_sent(old)
+        shutil.rmtree(home.state)
+        kept.rename(home.state)
+
+        faults = list(differences(expected, figures(home)))
+        faults += differences(counters, home.metrics().counters(), "counters")
+        faults += differences(spans, spans_sent(home), "spans")
+        for path, data in away.items():
+            path.write_bytes(data)
+        again = home.totals()
+        spend = {key: expected["day"]["totals"][key] for key in ("cost_usd", "tokens", "sessions")}
+        return [*faults, *differences(spend, again, "with the files back")]
+
+
+def copy_of(case):
+    def fill(home):
+        for path in filter(Path.is_file, (case / "home").rglob("*")):
+            copy = home.path / path.relative_to(case / "home")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(path.read_bytes().replace(b"/home/dev", bytes(home.path)))
+
+    return fill
+
+
+def random_home(seed):
+    rng = random.Random(seed)
+    files = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch).resolve()
+        trees = [random_tree(rng, folder / "sessions", NOON + day * 86_400_000) for day in range(5)]
+        for path in folder.rglob("*.jsonl"):
+            files[path.relative_to(folder)] = path.read_text()
+
+    def fill(home):
+        home.configure(PRICES)
+        for name, text in files.items():
+            home.write(home.agent / name, text.replace(str(folder), str(home.agent)))
+        home.run("forget", trees[1].root.id, "--yes")
+        home.run("forget", "--before", "2026-08-25T12:00:01", "--yes")
+
+    return fill
+
+
+def check_beside_the_release(release):
+    """Its `serve` and its guard go on running through the upgrade, and must change nothing."""
+    receiver = Receiver().start()
+    with tempfile.TemporaryDirectory() as scratch:
+        home, old = Home(scratch), Home(scratch, release)
+        session, deleted = home.session(at=now() - 60_000), home.session()
+        session.run(cost=1)
+        deleted.run(cost=2)
+        sidecar = old.serve(**receiver.env)
+        try:
+            with guard(old) as ask:
+                ask(session)
+                deleted.path.unlink()
+                upgraded = home.totals()["cost_usd"]
+                before = dump(home)
+                receiver.stop()
+                session.run(cost=4)
+                home.session(at=now()).run(cost=8)
+                answer = ask(session)
+                eventually(lambda: sidecar.get("/-/healthy")[0] == 503)
+                sidecar.stop()
+        finally:
+            old.close()
+        found = {
+            "upgraded": upgraded,
+            "untouched": dump(home) == before,
+            "told": "failure" in answer,
+        }
+        found |= {"report": home.totals()["cost_usd"]}
+        found |= {"counter": home.metrics().total("pi_cost_usd_total")}
+    wanted = {"upgraded": 3, "untouched": True, "told": True, "report": 15, "counter": 15}
+    return list(differences(wanted, found))
+
+
+def dump(home):
+    with closing(sqlite3.connect(home.ledger)) as connection:
+        return list(connection.iterdump())
+
+
+def main():
+    release = build_release()
+    cases = [file.parent for name in sys.argv[1:] for file in Path(name).glob("*/expected.json")]
+    homes = {case.name: copy_of(case) for case in sorted(cases)}
+    homes |= {f"random home {seed}": random_home(seed) for seed in range(4)}
+    with ThreadPoolExecutor(2) as pool:
+        found = pool.map(lambda fill: check(release, fill), homes.values())
+        faults = dict(zip(homes, found, strict=True))
+    faults["beside the release"] = check_beside_the_release(release)
+    for name, listed in faults.items():
+        for fault in listed[:5]:
+            print(f"{name}: {fault}")
+    print(f"{sum(not listed for listed in faults.values())} of {len(faults)} upgrades are whole")
+    return any(faults.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
