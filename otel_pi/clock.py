@@ -1,5 +1,6 @@
 """Time as whole epoch milliseconds, and the local calendar."""
 
+import os
 import time
 from datetime import datetime, timedelta
 
@@ -9,6 +10,27 @@ MINUTE = 60 * SECOND
 QUARTER = 15 * MINUTE
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+
+
+_zone_file: object = None
+
+
+def follow_time_zone() -> None:
+    """For a long-running process. The C library reads the zone's file once, and keeps it."""
+    global _zone_file
+    named = os.environ.get("TZ", "").removeprefix(":")
+    path = named or "/etc/localtime"
+    try:
+        status = os.stat(path)
+    except OSError:
+        return
+    found = status.st_ino, status.st_mtime_ns
+    if found != _zone_file and hasattr(time, "tzset"):
+        if os.path.isabs(named) and _zone_file:
+            # It looks again only if the variable's text differs, and both spellings mean one file.
+            os.environ["TZ"] = path[1:] if path.startswith("//") else f"/{path}"
+        time.tzset()
+    _zone_file = found
 
 
 def now() -> int:

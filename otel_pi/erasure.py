@@ -1,5 +1,7 @@
 """Carry out `forget` in every place that holds usage: the ledger, its backups and the spools."""
 
+from typing import NamedTuple
+
 from otel_pi.errors import UserError
 from otel_pi.guard.spool import forget_spools
 from otel_pi.ledger import backup, sessions
@@ -10,18 +12,29 @@ from otel_pi.progress import no_progress
 from otel_pi.queries.forgetting import Removal
 
 
+class _Marked(NamedTuple):
+    """What is to go, in terms that hold in any copy of the ledger."""
+
+    # Each an id and a working folder.
+    sessions: set[tuple[str, str]]
+    folders: set[str]
+    before: int
+
+
 def erase(ledger: Ledger, removal: Removal) -> None:
     """The ledger comes last. If anything fails before that, the command can be given again."""
+    # An old backup may have more of the project's sessions, and may know it by another name.
+    folders = {session.cwd for session in removal.sessions} if removal.project else set()
     with ledger.reading():
         family = sessions.with_descendants(ledger, [session.number for session in removal.sessions])
         known_by = {(s.id, s.cwd) for s in (sessions.get(ledger, number) for number in family)}
     for path in backup.backups_set_aside(ledger.folder):
-        _erase_from_old_backup(path, removal, known_by)
+        _erase_from_old_backup(path, _Marked(known_by, folders, removal.before))
     try:
         forget_spools(known_by, removal.before)
     except OSError as error:
         raise UserError(f"cannot erase {error.filename}: {error.strerror}") from None
-    _forget(ledger, removal, known_by)
+    _forget(ledger, _Marked(known_by, set(), removal.before))
     try:
         backup.erase_forgotten(ledger)
     except LedgerError as error:
@@ -31,26 +44,26 @@ def erase(ledger: Ledger, removal: Removal) -> None:
         ) from None
 
 
-def _erase_from_old_backup(path: str, removal: Removal, known_by: set[tuple[str, str]]) -> None:
+def _erase_from_old_backup(path: str, marked: _Marked) -> None:
     """It may be the only record of other sessions, so it is edited and not deleted."""
     try:
         with Ledger(path) as old:
             if old.format() < FORMAT:
                 migrate(old, no_progress)
-            _forget(old, removal, known_by)
+            _forget(old, marked)
             old.rewrite()
     except LedgerError:
         raise UserError(f"cannot erase it from {path}; delete or move that backup first") from None
 
 
-def _forget(ledger: Ledger, removal: Removal, known_by: set[tuple[str, str]]) -> None:
+def _forget(ledger: Ledger, marked: _Marked) -> None:
     with ledger.writing():
-        if removal.before:
-            forget_before(ledger, removal.before)
+        if marked.before:
+            forget_before(ledger, marked.before)
             return
         named = [
             session.number
             for session in sessions.latest_first(ledger)
-            if (session.id, session.cwd) in known_by or session.project == removal.project != ""
+            if (session.id, session.cwd) in marked.sessions or session.cwd in marked.folders
         ]
         forget_sessions(ledger, sessions.with_descendants(ledger, named))

@@ -85,6 +85,16 @@ def bounds() -> str:
             f"{limits.SIDE_FILE_BYTES // limits.MIB} MiB",
             "Named as unreadable",
         ),
+        (
+            "A gzip file, unpacked",
+            f"{limits.INFLATED_BYTES // limits.MIB:,} MiB",
+            "Named as not counted",
+        ),
+        (
+            "Of a file that is no session, the part searched for usage",
+            f"{limits.SEARCHED_BYTES // limits.MIB} MiB",
+            "Not searched",
+        ),
         ("Folders below a root", f"{limits.FOLDER_DEPTH} levels", "Not searched"),
         ("Values of one label", f"`label_limit`, {Settings().label_limit}", "Folded into `_other`"),
         ("HTTP clients at once", f"{limits.HTTP_CLIENTS}", "The oldest is dropped"),

@@ -84,7 +84,7 @@ def test_no_limit_stops_a_request_on_a_subscription(home):
     home.configure("[budget.daily]\nblock = 0\n")
     with guard(home) as ask:
         assert ask()["action"] == "block"
-        assert ask(model=model("github-copilot/large"))["action"] == "ok"
+        assert ask(model=model("kimi-coding/large"))["action"] == "ok"
 
 
 def test_a_mistake_in_the_config_lifts_no_limit_even_for_the_next_pi(home):

@@ -3,6 +3,7 @@
 from otel_pi.accounting.corrections import corrections, could_be_prepaid, net
 from otel_pi.accounting.facts import SUBAGENT, Call, CompactionNote, Statement
 from otel_pi.accounting.ownership import Holder, Seniority, place, remembered
+from otel_pi.accounting.prices import NO_PRICES
 from otel_pi.accounting.rollup import total_of
 from otel_pi.accounting.spend import NOTHING, Spend
 from otel_pi.telemetry.metrics.high_water import rises
@@ -58,7 +59,7 @@ def test_forgetting_keeps_an_old_statements_figures_and_none_of_its_names():
 
 def test_a_total_is_a_lower_bound_only_where_something_may_have_been_billed_unseen():
     def is_lower_bound(fact):
-        return total_of([call(1, 1.0), fact], lambda *_: None).lower_bound
+        return total_of([call(1, 1.0), fact], NO_PRICES).lower_bound
 
     assert is_lower_bound(call(2, None, input=5))
     assert is_lower_bound(call(2, None, incomplete=True))

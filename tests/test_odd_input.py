@@ -146,10 +146,10 @@ def test_a_file_saved_as_utf16_is_named_once(home):
     session = home.session()
     session.reply()
     session.path.write_bytes(session.data.decode().encode("utf-16"))
-    assert (
-        f"{session.path}, byte 0: the first line is not a session header in UTF-8"
-        in home.run("report").stderr
-    )
+    first = home.run("report")
+    assert f"{session.path}, byte 0: the file is not counted" in first.stderr
+    assert "in UTF-8" in first.stderr
+    assert "1 file could not be counted" in first.stdout
     assert home.run("report").stderr == ""
 
 

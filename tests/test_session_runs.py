@@ -76,7 +76,7 @@ def test_runs_their_subagents_and_idle_work_add_up_to_the_report(explain):
     parent.run(100, 0.01)
     child = explain.session(at=parent.at - 100, parentSession=str(parent.path))
     child.run(200, 0.02)
-    grandchild = explain.session(at=child.at, parentSession=str(child.path))
+    grandchild = explain.session(at=child.at - 100, parentSession=str(child.path))
     grandchild.run(400, 0.04)
     parent.at += 60 * MINUTE
     compact(parent, usage=usage(800, 0.08))

@@ -9,9 +9,11 @@ NO_USAGE = Usage(damaged=True)
 
 
 def recorded_cost(usage: Usage) -> float | None:
-    """Pi writes zero for a model whose price it does not know, so zero is no price."""
+    """Pi writes zero for a model whose price it does not know, so only a billed zero is one."""
     cost = usage.cost
-    return (cost.total if isinstance(cost, Cost) else cost) or None
+    if not isinstance(cost, Cost):
+        return cost or None
+    return cost.total if cost.total or cost.total_from_provider else None
 
 
 def spend_of(usage: Usage) -> Spend:
@@ -43,7 +45,7 @@ def reply_call(key: int, at: int, began_ms_ago: int, reply: Assistant) -> Call:
         duration if duration is None else round(duration),
         reply.response_id,
         reply.thinking_level,
-        usage.reasoning,
+        usage.reasoning or usage.reasoning_tokens or None,
         usage.cache_write_1h,
     )
     if call.model != reply.model:
@@ -63,6 +65,7 @@ def reply_call(key: int, at: int, began_ms_ago: int, reply: Assistant) -> Call:
 
 def add_observed(call: Call, setup: Setup | None, request: Observed | None) -> None:
     observed = call.observed = request or Observed()
+    call.on_plan, call.branch = observed.on_plan, observed.branch
     if setup:
         observed.version = setup.version
         observed.window = setup.window_for(call.provider, call.request_model or call.model)
@@ -83,7 +86,7 @@ def side_call(key: int, at: int, kind: str, usage: Usage | None, model: tuple[st
         usage.cache_read,
         usage.cache_write,
         recorded_cost(usage),
-        reasoning=usage.reasoning,
+        reasoning=usage.reasoning or usage.reasoning_tokens or None,
         cache_write_1h=usage.cache_write_1h,
         kind=kind,
         incomplete=usage.damaged,

@@ -22,6 +22,7 @@ from otel_pi.accounting.facts import (
     Intake,
     Prompt,
     ShellCommand,
+    Statement,
     Tool,
     identity,
 )
@@ -51,7 +52,20 @@ class Notes(Struct, omit_defaults=True):
 def filled_in(stored: Fact, fresh: Fact | None) -> Fact:
     """A stored fact with what a second read has found. Its figures stay as they were first read."""
     if isinstance(stored, Call) and isinstance(fresh, Call):
-        return msgspec.structs.replace(stored, thinking=fresh.thinking, rebased=fresh.rebased)
+        return msgspec.structs.replace(
+            stored,
+            thinking=fresh.thinking,
+            rebased=fresh.rebased,
+            reasoning=stored.reasoning or fresh.reasoning,
+            # A zero that the provider billed.
+            cost=0.0 if stored.cost is None and fresh.cost == 0 else stored.cost,
+            branch=stored.branch or fresh.branch,
+            payer=fresh.payer,
+        )
+    if isinstance(stored, Statement) and isinstance(fresh, Statement):
+        return msgspec.structs.replace(
+            stored, branch=stored.branch or fresh.branch, payer=fresh.payer
+        )
     if isinstance(stored, _WITH_INTAKE) and isinstance(fresh, _WITH_INTAKE):
         return msgspec.structs.replace(stored, intake=stored.intake or fresh.intake)
     if isinstance(stored, CompactionNote) and isinstance(fresh, CompactionNote):
@@ -75,7 +89,7 @@ class Detail:
             if not isinstance(entry, entries.Header | entries.Title):
                 notes.rebased |= notes.last_id is not None and entry.parent_id != notes.last_id
                 notes.last_id = entry.id
-            if isinstance(entry, entries.MessageEntry) and fact:
+            if isinstance(entry, entries.MessageEntry | entries.MessageEnd) and fact:
                 self._fill(fact, entry.message, line.json)
             else:
                 self._note(line)
@@ -87,7 +101,10 @@ class Detail:
     def _note(self, line: Line) -> None:
         notes = self._notes
         match line.entry:
-            case entries.MessageEntry(message=entries.System()):
+            case (
+                entries.MessageEntry(message=entries.System())
+                | entries.MessageEnd(message=entries.System())
+            ):
                 self._note_skills(envelope(line.json).message)
             case entries.Compaction() if snapshot := envelope(line.json).system_message:
                 self._note_skills(snapshot)

@@ -63,6 +63,8 @@ class Observed(Struct, array_like=True, gc=False):
     # The HTTP status of each attempt.
     statuses: tuple[int, ...] = ()
     first_token: int | None = None
+    on_plan: bool = False
+    branch: str = ""
 
 
 class Intake(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -86,7 +88,7 @@ class Call(BaseFact, tag=0):
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
-    # None when no cost above zero was recorded, which leaves the call to be priced.
+    # None when no cost was recorded, which leaves the call to be priced.
     cost: float | None = None
     stop: str = ""
     tool_calls: int = 0
@@ -115,6 +117,14 @@ class Call(BaseFact, tag=0):
     # The branch, model or thinking level changed since the reply before. From the detail pass.
     rebased: bool = False
     observed: Observed | None = None
+    # The git branch of its moment, where known.
+    branch: str = ""
+    # For usage that names no provider, that of its session.
+    payer: str = ""
+    # The extension saw that its provider was used by signing in to a flat-rate plan.
+    on_plan: bool = False
+    # It was read from an event log, not from a session file.
+    logged: bool = False
 
     @property
     def payload(self) -> int:
@@ -199,6 +209,10 @@ class Statement(BaseFact, tag=4):
     subagent: str = ""
     # Whether the statement gave any figure, be it zero.
     measured: bool = False
+    # As on a call.
+    branch: str = ""
+    payer: str = ""
+    on_plan: bool = False
 
     @property
     def has_files(self) -> bool:

@@ -11,9 +11,11 @@ from otel_pi.accounting.calls import add_observed, reply_call, side_call
 from otel_pi.accounting.delegation import values
 from otel_pi.accounting.delegation.dispatch import Delegator, parent_hint_in
 from otel_pi.accounting.delegation.source import Parent, ParentHint
+from otel_pi.accounting.events import entries_of
 from otel_pi.accounting.facts import (
     BRANCH_SUMMARY,
     COMPACTION,
+    Call,
     CompactionNote,
     Fact,
     NestedTool,
@@ -31,13 +33,16 @@ from otel_pi.accounting.spend import Spend
 from otel_pi.sessions import entries
 from otel_pi.sessions.entries import (
     BUILTIN_TOOLS,
+    ECHO_MODELS,
     Assistant,
     Entry,
     MessageEntry,
     Shell,
     ToolResult,
     User,
+    as_keyed,
 )
+from otel_pi.sessions.names import before_archiving
 
 RETRIED_STOPS = frozenset({"error", "length"})
 # A shorter tool call id may be a mere count, such as `call_0`, and the same in two sessions.
@@ -66,6 +71,12 @@ class ParserState(Struct, omit_defaults=True):
     # From the Pi extension: the latest setup, and the request whose reply comes next.
     setup: Setup | None = None
     request: Observed | None = None
+    # What it saw of the last reply, which holds for the work that follows that.
+    on_plan: bool = False
+    branch: str = ""
+    # Whether the file is an event log.
+    is_log: bool = False
+    has_header: bool = True
 
 
 def plausible(at: int | None) -> int | None:
@@ -90,7 +101,7 @@ class Fold:
         self.has_child_usage = False
         # Set if these entries name the session. It is not saved, so that `forget` can erase it.
         self.name: str | None = None
-        parent = Parent(parser.session_id, parser.cwd, path, parser.memory)
+        parent = Parent(parser.session_id, parser.cwd, before_archiving(path), parser.memory)
         self.delegator = Delegator(parent, parser.parent, parser.started)
 
     def feed(self, batch: Iterable[Entry]) -> None:
@@ -118,13 +129,15 @@ class Fold:
                 if message.nested_calls is not None:
                     tool.nested = _nested(message.nested_calls)
                 if message.usage is not None or name not in BUILTIN_TOOLS:
-                    self._add_delegated(self.delegator.tool_result(key, at, at - began, message))
+                    self._add_side_work(self.delegator.tool_result(key, at, at - began, message))
             elif type(message) is Assistant:
                 key = key or key_of((began, message.model, message.response_id or _said(message)))
                 call = reply_call(key, at, at - began, message)
+                if call.all_zero and call.model in ECHO_MODELS:
+                    continue
                 if parser.setup is not None or parser.request is not None:
                     add_observed(call, parser.setup, parser.request)
-                    parser.request = None
+                    parser.request, parser.on_plan, parser.branch = None, call.on_plan, call.branch
                 if restated and entry.id in restated:
                     call = call.with_spend(restated[entry.id])
                 add(call)
@@ -145,8 +158,12 @@ class Fold:
     def _other(self, entry: Entry, previous_at: int) -> int:
         """Fold an entry that is no message, and return its time."""
         parser, timestamp = self.parser, entry_time(entry)
+        if isinstance(entry, entries.Title):
+            self.name = entry.title or self.name
         if isinstance(entry, entries.Header | entries.Title):
             return previous_at
+        if isinstance(entry, entries.Event):
+            return self._event(entry, previous_at)
         at = timestamp or previous_at
         began_ms_ago = at - (timestamp or 0)
         if parser.inherits is None:
@@ -160,7 +177,7 @@ class Fold:
                 kind, model = entry.kind or "usage", (entry.provider, entry.model)
                 call = side_call(_content_key(entry), at, kind, entry.usage, model)
                 call.began_ms_ago = began_ms_ago
-                self.facts.append(call)
+                self._add_side_work([call])
             case entries.BranchSummary():
                 # Pi summarises with the session's model; an extension may use any.
                 model = ("", "") if entry.from_hook else (parser.provider, parser.model)
@@ -170,7 +187,7 @@ class Fold:
                     call.kind, call.tokens_before = COMPACTION, entry.tokens_before
                     if parser.setup:
                         add_observed(call, parser.setup, None)
-                self.facts.append(call)
+                self._add_side_work([call])
             case entries.ContextEdit() if entry.target_id == parser.retryable:
                 self.facts.append(Retry(_content_key(entry), at, began_ms_ago))
             case entries.Custom(custom_type=entries.EXTENSION) if self._observe(
@@ -179,13 +196,29 @@ class Fold:
                 return at
             case entries.Custom() | entries.CustomMessage() | entries.ChildUsage():
                 self.has_child_usage |= isinstance(entry, entries.ChildUsage)
-                self._add_delegated(self.delegator.entry(entry, at, began_ms_ago))
+                self._add_side_work(self.delegator.entry(entry, at, began_ms_ago))
         # A copy of a child's parent hint does not make the fork a child.
         if isinstance(entry, entries.SessionInfo | entries.Custom) and at >= parser.started:
             parser.parent_hint = parent_hint_in(entry) or parser.parent_hint
         return at
 
-    def _add_delegated(self, facts: list[Fact]) -> None:
+    def _event(self, event: entries.Event, previous_at: int) -> int:
+        parser, known = self.parser, len(self.facts)
+        parser.is_log, parser.last_at = True, previous_at
+        self.feed(entries_of(event, previous_at))
+        for fact in self.facts[known:]:
+            if type(fact) is Call:
+                fact.logged = True
+        return parser.last_at
+
+    def _add_side_work(self, facts: list[Fact]) -> None:
+        """Work beside the replies. What it does not say of itself, it takes from the last one."""
+        parser = self.parser
+        for fact in facts:
+            if isinstance(fact, Call | Statement):
+                fact.branch = parser.branch
+                fact.payer = "" if fact.provider else parser.provider
+                fact.on_plan = parser.on_plan and fact.provider in ("", parser.provider)
         self.facts += facts
         self.statements += (fact for fact in facts if isinstance(fact, Statement))
 
@@ -234,6 +267,7 @@ def _content_key(entry: Entry) -> int:
     content = msgspec.structs.replace(entry, id=None, parent_id=None)
     if isinstance(content, MessageEntry) and isinstance(reply := content.message, Assistant):
         content.message = msgspec.structs.replace(reply, content=_said(reply))
+    content = as_keyed(content)
     try:
         return identity(content)
     except OverflowError:

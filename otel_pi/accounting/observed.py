@@ -71,4 +71,6 @@ def _request(data: values.Json) -> Observed:
         payload=identity(payload) if payload else 0,
         statuses=tuple(s for s in attempts if isinstance(s, int) and 100 <= s < 600),
         first_token=None if first_token is None else round(first_token),
+        on_plan=data.get("plan") is True,
+        branch=values.name(data.get("branch")),
     )

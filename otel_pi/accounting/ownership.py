@@ -63,4 +63,6 @@ def remembered(facts: Iterable[Fact], cutoff: int) -> Iterator[Fact]:
 
 
 def without_names(statement: Statement) -> Statement:
-    return structs.replace(statement, provider="", model="", tool="", subagent="")
+    return structs.replace(
+        statement, provider="", model="", tool="", subagent="", branch="", payer=""
+    )

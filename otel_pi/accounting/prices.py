@@ -1,11 +1,11 @@
 """Rates, and the estimate that they give for a call."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
 
-from otel_pi.accounting.facts import DELEGATED_KINDS, Call
+from otel_pi.accounting.facts import DELEGATED_KINDS, Call, identity
 from otel_pi.clock import DAY
 
 Pricing = Literal["reported", "estimated", "unpriced"]
@@ -64,12 +64,63 @@ class RateCard(Struct, frozen=True):
         ) / 1e6
 
 
-# From provider and model to their price, if they have one.
-CardLookup = Callable[[str, str], RateCard | None]
+class Listing(Struct, frozen=True, omit_defaults=True):
+    """What the public list says of a model."""
+
+    card: RateCard | None = None
+    window: int | None = None
 
 
-def price(call: Call, card_for: CardLookup) -> tuple[Pricing, float]:
-    if call.cost is not None or not call.spend:
-        return "reported", call.cost or 0.0
-    card = card_for(call.provider, call.model)
-    return ("estimated", card.estimate(call)) if card else ("unpriced", 0.0)
+class Terms(Struct, frozen=True, array_like=True):
+    """What the user's table says of a model's cost beyond its rates."""
+
+    multiplier: float | None = None
+    # Whether the model's price beats a recorded cost. None leaves that to a more general key.
+    override: bool | None = None
+
+
+def price_keys(provider: str, model: str) -> tuple[str, ...]:
+    """The keys of the user's table that apply, the most specific first."""
+    return f"{provider}/{model}", f"{provider}/*", model, "*"
+
+
+class Tariff:
+    """All that decides what a call costs. This one knows no price."""
+
+    def __init__(self, terms_by_key: Mapping[int, Terms] | None = None) -> None:
+        """The terms are by the hash of their key, so that the ledger need hold no name for them."""
+        self._terms_by_key = terms_by_key or {}
+        self._terms: dict[tuple[str, str], Terms | None] = {}
+
+    def card(self, provider: str, model: str) -> RateCard | None:
+        return None
+
+    @property
+    def has_terms(self) -> bool:
+        return bool(self._terms_by_key)
+
+    def terms(self, provider: str, model: str) -> Terms | None:
+        """None where a cost stands as it is."""
+        if (provider, model) not in self._terms:
+            keys = map(identity, price_keys(provider, model))
+            found = list(filter(None, map(self._terms_by_key.get, keys)))
+            multiplier = next((t.multiplier for t in found if t.multiplier is not None), None)
+            override = next((t.override for t in found if t.override is not None), False)
+            is_plain = multiplier is None and not override
+            self._terms[provider, model] = None if is_plain else Terms(multiplier, override)
+        return self._terms[provider, model]
+
+
+NO_PRICES = Tariff()
+
+
+def price(call: Call, tariff: Tariff) -> tuple[Pricing, float]:
+    terms = tariff.terms(call.provider or call.payer, call.model) if tariff.has_terms else None
+    multiplier = 1.0 if terms is None or terms.multiplier is None else terms.multiplier
+    # A cost that comes without tokens cannot be worked out anew.
+    is_wanted = call.spend.tokens > 0 and (call.cost is None or bool(terms and terms.override))
+    if is_wanted and (card := tariff.card(call.provider, call.model)):
+        return "estimated", card.estimate(call) * multiplier
+    if call.cost is None and call.spend and multiplier:
+        return "unpriced", 0.0
+    return "reported", (call.cost or 0.0) * multiplier

@@ -14,7 +14,8 @@ from otel_pi.accounting.facts import (
     Prompt,
     Tool,
 )
-from otel_pi.accounting.prices import CardLookup, price
+from otel_pi.accounting.plans import is_plan
+from otel_pi.accounting.prices import Tariff, price
 from otel_pi.accounting.totals import CallSums, Totals
 from otel_pi.clock import QUARTER
 
@@ -32,6 +33,10 @@ class SpendRow(CallSums):
     subagent: str = ""
     source: str = ""
     derived: bool = False
+    branch: str = ""
+    # The provider whose invoice it is on, and whether by default that is a flat-rate plan's.
+    payer: str = ""
+    plan: bool = False
 
 
 class ActivityRow(Struct, array_like=True, gc=False):
@@ -56,12 +61,13 @@ class Rollup(Struct, array_like=True, gc=False):
 SPEND_KEY = tuple(f for f in SpendRow.__struct_fields__ if f not in CallSums.__struct_fields__)
 
 
-def roll_up(facts: Iterable[Fact], card_for: CardLookup) -> Rollup:
+def roll_up(facts: Iterable[Fact], tariff: Tariff) -> Rollup:
     """This runs for every line, so it looks nothing up that the fact before it has."""
     spend: dict[tuple[object, ...], SpendRow] = {}
     activity: dict[int, dict[str, ActivityRow]] = defaultdict(dict)
     failed_compactions: list[SpendRow] = []
     start = end = quarter = 0
+    is_as_recorded = not tariff.has_terms
     last_key: tuple[object, ...] = ()
     for fact in facts:
         if not start <= fact.at < end:
@@ -74,7 +80,9 @@ def roll_up(facts: Iterable[Fact], card_for: CardLookup) -> Rollup:
             if fact.failed:
                 use.errors += 1
         elif type(fact) is Call:
-            pricing, cost = ("reported", fact.cost) if fact.cost else price(fact, card_for)
+            pricing, cost = (
+                ("reported", fact.cost) if fact.cost and is_as_recorded else price(fact, tariff)
+            )
             # In the order of `SPEND_KEY`.
             key = (
                 quarter,
@@ -87,6 +95,9 @@ def roll_up(facts: Iterable[Fact], card_for: CardLookup) -> Rollup:
                 fact.subagent,
                 fact.source,
                 fact.derived,
+                fact.branch,
+                fact.payer,
+                fact.on_plan,
             )
             if key != last_key:
                 last_key, row = key, spend.get(key) or spend.setdefault(key, SpendRow(*key))
@@ -96,6 +107,7 @@ def roll_up(facts: Iterable[Fact], card_for: CardLookup) -> Rollup:
             row.cache_read += fact.cache_read
             row.cache_write += fact.cache_write
             row.cost += cost
+            row.recorded += fact.cost or 0.0
             if fact.incomplete:
                 row.incomplete_calls += 1
             if fact.reasoning:
@@ -112,11 +124,17 @@ def roll_up(facts: Iterable[Fact], card_for: CardLookup) -> Rollup:
     )
 
 
-def total_of(facts: Iterable[Fact], card_for: CardLookup) -> Totals:
-    return sum(map(Totals.of, roll_up(facts, card_for).spend), Totals())
+def total_of(facts: Iterable[Fact], tariff: Tariff) -> Totals:
+    return sum(map(Totals.of, roll_up(facts, tariff).spend), Totals())
+
+
+def empty_row(at: int, provider: str, model: str, kind: str) -> SpendRow:
+    return _finished(SpendRow(at // QUARTER, provider, model, kind))
 
 
 def _finished(row: SpendRow) -> SpendRow:
+    row.payer = row.provider or row.payer
+    row.plan = is_plan(row.payer, row.quarter * QUARTER, signed_in=row.plan)
     if row.kind == ASSISTANT:
         row.turns = row.calls
     elif row.kind == COMPACTION:
@@ -129,5 +147,6 @@ def _finished(row: SpendRow) -> SpendRow:
 
 
 def _failed_compaction(note: CompactionNote) -> SpendRow:
-    quarter = note.at // QUARTER
-    return SpendRow(quarter, note.provider, note.model, COMPACTION, failed_compactions=1)
+    row = empty_row(note.at, note.provider, note.model, COMPACTION)
+    row.failed_compactions = 1
+    return row

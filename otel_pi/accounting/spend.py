@@ -6,6 +6,7 @@ from msgspec import Struct
 
 # Two routes to one sum differ in a float's last bits, which must not pass for spend.
 DOLLAR_PLACES = 10
+TOKEN_TYPES = ("input", "output", "cache_read", "cache_write")
 
 
 class Spend(Struct, array_like=True, frozen=True, gc=False):

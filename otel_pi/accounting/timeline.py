@@ -23,7 +23,7 @@ from otel_pi.accounting.facts import (
     Statement,
     Tool,
 )
-from otel_pi.accounting.prices import CardLookup, price
+from otel_pi.accounting.prices import Tariff, price
 from otel_pi.accounting.spend import Spend
 from otel_pi.accounting.steps import (
     CallStep,
@@ -131,12 +131,12 @@ class Timeline:
     def __init__(
         self,
         state: TimelineState,
-        card_for: CardLookup,
+        tariff: Tariff,
         window_of: WindowLookup,
         thresholds: Thresholds | None,
     ) -> None:
         self.state = state
-        self._card_for = card_for
+        self._tariff, self._has_terms = tariff, tariff.has_terms
         self._window_of = window_of
         self._windows: dict[tuple[str, str], int] = {}
         self._watch = Watch(state.watched, thresholds)
@@ -336,7 +336,8 @@ class Timeline:
                 del anchors[next(iter(anchors))]
 
     def _priced(self, call: Call) -> Spend:
-        cost = call.cost or price(call, self._card_for)[1]
+        is_as_recorded = call.cost and not self._has_terms
+        cost = (call.cost if is_as_recorded else price(call, self._tariff)[1]) or 0.0
         return Spend(call.input, call.output, call.cache_read, call.cache_write, cost)
 
     def _begin_run(self, key: int, start: int) -> Run:
@@ -402,8 +403,8 @@ class Timeline:
 
 
 def replay(
-    facts: Iterable[Fact], card_for: CardLookup, window_of: WindowLookup, thresholds: Thresholds
+    facts: Iterable[Fact], tariff: Tariff, window_of: WindowLookup, thresholds: Thresholds
 ) -> list[Step]:
     """All the steps of a session."""
-    timeline = Timeline(TimelineState(), card_for, window_of, thresholds)
+    timeline = Timeline(TimelineState(), tariff, window_of, thresholds)
     return timeline.feed(facts) + timeline.flush()

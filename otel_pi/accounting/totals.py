@@ -27,6 +27,8 @@ class CallSums(Struct, array_like=True, kw_only=True, gc=False):
     cost: float = 0.0
     # A part of `cost`.
     estimated: float = 0.0
+    # The cost as the files have it, before the user's terms and without estimates.
+    recorded: float = 0.0
 
     @property
     def spend(self) -> Spend:

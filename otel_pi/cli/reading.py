@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from otel_pi import limits
 from otel_pi.cli.logs import progress, start_logging
@@ -12,7 +12,7 @@ from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.workers import spare_the_collector
 from otel_pi.ledger import meta
 from otel_pi.ledger.backup import back_up_if_due
-from otel_pi.ledger.database import LedgerReplacedError
+from otel_pi.ledger.database import LedgerReplacedError, LedgerUnavailableError
 from otel_pi.ledger.opening import open_ledger
 from otel_pi.sessions.roots import Root, parse_root
 from otel_pi.settings import Settings, load_settings, state_folder
@@ -46,6 +46,9 @@ def caught_up(only_roots: Sequence[str] = ()) -> Iterator[Ingest]:
         if not ingest.files:
             log.info("found no session files in %s", ingest.places_searched())
         yield ingest
+        if not roots:
+            with suppress(LedgerUnavailableError):
+                ingest.save_listings()
         # A new ledger holds nothing that the files do not, so its first read need not wait.
         if not roots and (had_history or sum(f.size for f in ingest.files.values()) < SMALL_BYTES):
             back_up_if_due(ingest.ledger)

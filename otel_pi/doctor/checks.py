@@ -12,18 +12,24 @@ from otel_pi.errors import UserError
 from otel_pi.guard import install
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.discover import SPOOL_REASON
+from otel_pi.ingest.read import Job, Reading
+from otel_pi.ingest.workers import read_batch
 from otel_pi.ledger import backup, skips
 from otel_pi.ledger.locks import sole
 from otel_pi.queries.accounts import accounts_of
 from otel_pi.queries.budgets import budget_of
+from otel_pi.queries.gaps import uncounted_files
 from otel_pi.queries.selection import EVERYTHING
 from otel_pi.queries.totals import selected_sessions, totals_by
+from otel_pi.queries.wrong_rates import wrong_rates
+from otel_pi.sessions.scan import find_file
 from otel_pi.settings import Settings, config_path
 from otel_pi.settings.load import environment_overrides, fields, read_config
 from otel_pi.telemetry.otlp.endpoints import Signal, endpoint_for
 from otel_pi.text import UNKNOWN, counted
 
 PROBE_SECONDS = 3.0
+LISTED_FILES = 100
 
 
 def ledger(ingest: Ingest) -> Iterator[Finding]:
@@ -58,12 +64,26 @@ def unreadable(ingest: Ingest) -> Iterator[Finding]:
         )
     with ingest.ledger.reading():
         damaged = skips.worst_files(ingest.ledger, most=10)
+        uncounted = uncounted_files(accounts_of(ingest))
+    for path in uncounted[:LISTED_FILES]:
+        advice = "Totals are a lower bound until it is converted, moved away or named in `exclude`."
+        yield Finding("files", "note", f"{path}: {_why_uncounted(path)}", advice)
+    if len(uncounted) > LISTED_FILES:
+        yield Finding(
+            "files", "note", f"and {len(uncounted) - LISTED_FILES:,} more are not counted"
+        )
     for path, reason, count, offset in damaged:
         yield Finding(
             "files",
             "note",
             f"{path}: {counted(count, 'line')} skipped as {reason}, from byte {offset}",
         )
+
+
+def _why_uncounted(path: str) -> str:
+    found = find_file(path)
+    (reading,) = read_batch([Job(path, found, None, (), 0)]) if found else [Reading([])]
+    return reading.error or "".join(flaw.detail for flaw in reading.flaws[:1])
 
 
 def prices(ingest: Ingest) -> Iterator[Finding]:
@@ -75,6 +95,9 @@ def prices(ingest: Ingest) -> Iterator[Finding]:
         yield Finding(
             "prices", "note", f"{name} has no price, for {counted(calls, 'call')}", advice
         )
+    for wrong in wrong_rates(accounts_of(ingest)):
+        advice = f"To correct it, add to {config_path()}:\n{wrong.lines_to_add}"
+        yield Finding("prices", "note", wrong.finding, advice)
     if not unpriced:
         yield Finding("prices", "ok", "every call has a price")
 

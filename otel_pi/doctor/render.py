@@ -36,6 +36,7 @@ def print_findings(
         # Left to the terminal to wrap, so that a path can be copied whole.
         out.print(line, soft_wrap=True)
         if finding.advice:
-            out.print(" " * 12 + finding.advice, style="dim", soft_wrap=True)
+            for advice in finding.advice.split("\n"):
+                out.print(" " * 12 + printable(advice), style="dim", soft_wrap=True)
     faults = sum(finding.status == "fault" for finding in findings)
     out.print(f"\n{counted(faults, 'fault') if faults else 'No faults'}.", style="bold")

@@ -12,7 +12,7 @@ from otel_pi.accounting.prices import price
 from otel_pi.accounting.spend import NOTHING, Spend, total
 from otel_pi.doctor.finding import Finding, Status
 from otel_pi.ingest.catch_up import Ingest
-from otel_pi.ingest.discover import has_excluded_file
+from otel_pi.ingest.exclusion import has_excluded_file
 from otel_pi.ledger import files, forget, rates, segments, sessions
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.opening import open_ledger
@@ -85,8 +85,7 @@ def _unmatched_calls(
         for call in segments.owned_facts(one, session.number):
             if not (isinstance(call, Call) and (spend := call.spend)):
                 continue
-            if call.cost is None:
-                spend += Spend(cost=price(call, rates.lookup(one))[1])
+            spend = Spend(**spend.by_type(), cost=price(call, rates.StoredTariff(one))[1])
             if one is ledger:
                 summed += spend
             if call.key in other and other[call.key].spend == spend:
@@ -101,7 +100,7 @@ def _why_only_kept(ingest: Ingest, paid: _Paid, only_read: dict[int, _Paid], beg
     paths = [path for path in files.paths_of(ingest.ledger, session.number) if os.path.exists(path)]
     if not paths:
         return "the session files were deleted or moved away"
-    if has_excluded_file(ingest.ledger, session.number, ingest.settings.exclude):
+    if has_excluded_file(ingest.ledger, session, ingest.settings.exclude):
         return "read before `exclude` matched them; `otel-pi forget` removes them"
     if not any(path in ingest.files for path in paths):
         return "the files are no longer under a root"

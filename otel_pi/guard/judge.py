@@ -2,6 +2,7 @@
 
 from otel_pi.accounting import budget as policy
 from otel_pi.accounting.budget import Breach
+from otel_pi.accounting.plans import is_subscription
 from otel_pi.accounting.prices import RateCard
 from otel_pi.accounting.totals import Totals
 from otel_pi.guard import forecast
@@ -33,7 +34,9 @@ class Case:
         self._notices: list[UserNotice] = []
         model = asked.model
         # A request on a subscription adds to no budget, so none stands in its way.
-        is_subscribed = model is not None and model.provider in self.settings.subscriptions
+        is_subscribed = model is not None and is_subscription(
+            self.settings.subscriptions, model.provider, now, False
+        )
         self._enforced = asked.enforce and self.budget.enabled and not is_subscribed
 
     def notice(self, key: str, text: str) -> None:
@@ -90,7 +93,7 @@ class Case:
             request,
             budget.downgrade,
             self._card,
-            self.settings.subscriptions,
+            self.settings.subscriptions or (),
         )
         if budget.notify.downgrade:
             outcome = f"no cheaper model fits, so runs stay on {asked.model.name}"

@@ -37,7 +37,7 @@ def preview_report(accounts: Accounts, session: PiSession, preview: Preview) -> 
         id=session.id,
         name="",
         agent=DEFAULT_AGENT,
-        project=project_of(session.cwd),
+        project=project_of(session.cwd).name,
         provider=setup.provider if setup else "",
         model=setup.model if setup else "",
         started=now,

@@ -36,7 +36,7 @@ _OF_MESSAGE = (
     "role timestamp provider model responseModel responseId stopReason durationMs thinkingLevel"
     " toolCallId toolName isError"
 )
-_OF_USAGE = "input output cacheRead cacheWrite cacheWrite1h reasoning totalTokens"
+_OF_USAGE = "input output cacheRead cacheWrite cacheWrite1h reasoning reasoningTokens totalTokens"
 # Words that `classify` puts in the class, where the class's own name would not do.
 _ERROR_WORDS = {"context_overflow": "too long", "auth": "authentication", OTHER: "failed"}
 
@@ -127,7 +127,8 @@ def _usage_in(record: Json) -> Json:
         return {}
     cost = usage.get("cost")
     total = values.number(values.table(cost).get("total", cost))
-    return {"usage": _pick(usage, _OF_USAGE) | {"cost": {"total": total}}}
+    billed = _pick(values.table(cost), "totalFromProvider")
+    return {"usage": _pick(usage, _OF_USAGE) | {"cost": {"total": total} | billed}}
 
 
 def _ours(timestamp: Any, data: Json) -> Json:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from otel_pi import clock, limits
 from otel_pi.accounting.facts import identity
 from otel_pi.ingest import discover
+from otel_pi.ingest.exclusion import judged_by_memory
 from otel_pi.ingest.faults import Faults
 from otel_pi.ingest.read import Job, Reading, decode_cursor
 from otel_pi.ingest.record import (
@@ -18,14 +19,15 @@ from otel_pi.ingest.record import (
 )
 from otel_pi.ingest.side_files import read_side_file
 from otel_pi.ingest.workers import read_all
-from otel_pi.ledger import files, meta, rates
+from otel_pi.ledger import files, listings, meta, rates
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.settle import UnreadChildrenError, settle
 from otel_pi.ledger.statements import ExternalFile
 from otel_pi.pricing.book import PriceBook
 from otel_pi.progress import Progress, no_progress
+from otel_pi.sessions.names import ARTIFACT_FOLDER, is_session_name, is_worth_a_look, stem_of
 from otel_pi.sessions.roots import Root
-from otel_pi.sessions.scan import SUFFIX, Found, Scan, find_file
+from otel_pi.sessions.scan import Found, Scan, find_file
 from otel_pi.settings import Settings
 from otel_pi.text import well_formed
 
@@ -59,7 +61,7 @@ class Ingest:
     def use(self, settings: Settings) -> None:
         self.settings = settings
         self.prices = PriceBook(settings, [os.path.dirname(root.path) for root in self._only])
-        self.card_for = rates.lookup(self.ledger, self.prices.card)
+        self.tariff = rates.StoredTariff(self.ledger, self.prices.card)
         self._price_edition = 0
         # Mixed into the stat signature of a file that is kept out, so that it looks changed, and is
         # judged again, once the globs are others.
@@ -95,12 +97,12 @@ class Ingest:
         scanned_at, self.written = clock.now() if paths is None else 0, set()
         yield from self._rounds_of_one_scan(paths)
         try:
-            settle(self.ledger, self.card_for, scanned_at)
+            settle(self.ledger, self.tariff, scanned_at)
         except UnreadChildrenError:
             # A statement exceeds its child's file, but that may only be unread. Were the excess
             # streamed now, counters and spans would show one lump in the place of the real calls.
             yield from self._rounds_of_one_scan(None)
-            settle(self.ledger, self.card_for)
+            settle(self.ledger, self.tariff)
 
     def _rounds_of_one_scan(self, paths: Collection[str] | None) -> Iterator[list[Job]]:
         scan, full = Scan(), paths is None
@@ -127,7 +129,7 @@ class Ingest:
             yield jobs
             look_further = self._learned_of_more
         for external, path in side_files:
-            read_side_file(self.ledger, external, path, scan, self.card_for)
+            read_side_file(self.ledger, external, path, scan, self.tariff)
         self._remember(scan, full)
 
     def _add_roots(self, scan: Scan, skip: Sequence[Root]) -> None:
@@ -139,7 +141,9 @@ class Ingest:
     def _add_path(self, scan: Scan, path: str) -> None:
         if known := self.files.get(path):
             scan.add(path, known.agent, is_real=True)
-        elif path.endswith(SUFFIX) or os.path.isdir(path):
+        elif ARTIFACT_FOLDER not in path.split(os.sep) and (
+            is_worth_a_look(path) or os.path.isdir(path)
+        ):
             for root in self.roots:
                 if (path + os.sep).startswith(os.path.join(root.path, "")):
                     scan.add(path, root.agent)
@@ -147,10 +151,11 @@ class Ingest:
     def _plan(self, scan: Scan) -> list[Job]:
         changed = [path for path, found in scan.files.items() if self._is_changed(path, found)]
         # A session can name any path, and closing one of the ledger's files would drop its locks.
-        changed = [path for path in changed if not path.startswith(self.ledger.real_path)]
+        ours = os.path.dirname(self.ledger.real_path)
+        changed = [p for p in changed if is_session_name(p) or os.path.dirname(p) != ours]
         self.written.update(changed)
         # Pi's file names start with their time, so this reads most originals before their copies.
-        changed.sort(key=lambda path: os.path.basename(path).removesuffix(SUFFIX))
+        changed.sort(key=lambda path: stem_of(os.path.basename(path)))
         with self.ledger.reading():
             jobs = [job for path in changed if (job := self._job(scan, path))]
         is_small = sum(job.unread for job in jobs) <= DETAILED_BYTES
@@ -178,15 +183,16 @@ class Ingest:
         """Store facts together with the offsets that they were read up to."""
         ledger, signatures = self.ledger, {}
         with ledger.writing():
-            for job, reading in zip(jobs, readings, strict=True):
-                path = job.path
+            for job, as_read in zip(jobs, readings, strict=True):
+                path, reading = job.path, judged_by_memory(ledger, job, as_read)
                 if reading.error:
                     self._failed.add(path)
                     self.faults.note(path, reading.error, self.roots)
                     continue
-                signature = job.found.stat_signature ^ (self._globs_hash * reading.excluded)
+                is_excluded = reading.excluded_folder is not None
+                signature = job.found.stat_signature ^ (self._globs_hash * is_excluded)
                 signatures[path] = signature if reading.finished else PARTLY_READ
-                session = record_facts(ledger, job, reading, self.card_for)
+                session = record_facts(ledger, job, reading, self.tariff)
                 is_new = record_place(ledger, path, reading, session, signatures[path])
                 if reading.flaws:
                     record_flaws(ledger, path, session, reading.flaws)
@@ -200,9 +206,16 @@ class Ingest:
         # Only a change that this process sees counts, lest two with different views take turns.
         if edition != self._price_edition and edition != meta.read(self.ledger).price_edition:
             with meta.changing(self.ledger) as values:
-                rates.reprice(self.ledger, self.prices.card)
+                rates.reprice(self.ledger, self.prices.card, self.prices.terms)
                 values.price_edition = edition
+        if edition != self._price_edition:
+            self.prices.listings.update(listings.load(self.ledger, edition))
         self._price_edition = edition
+
+    def save_listings(self) -> None:
+        """The public price list is slow to load, so what was looked up in it is kept."""
+        if unsaved := self.prices.take_new_listings():
+            listings.save(self.ledger, self._price_edition, unsaved)
 
     def _remember(self, scan: Scan, full: bool) -> None:
         for path, cause in scan.unreadable.items():

@@ -8,8 +8,9 @@ from otel_pi.accounting.context.sources import Sources, label_of
 from otel_pi.ledger import files as known_files
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.sessions import Session
-from otel_pi.sessions.blocks import Reader, read_with
+from otel_pi.sessions.blocks import Reader
 from otel_pi.sessions.lines import LineReader, Place
+from otel_pi.sessions.opening import read_file
 from otel_pi.sessions.packages import installation
 from otel_pi.sessions.scan import Found, Scan
 
@@ -49,7 +50,7 @@ class ContextReader:
         if self._seen != (path, files[path].stat_signature):
             self._seen = path, files[path].stat_signature
             try:
-                read_with(path, self._catch_up(files[path]))
+                read_file(path, files[path], self._catch_up)
             except OSError:
                 self._place = self._context = None
             else:

@@ -1,15 +1,16 @@
 """Decide where to look: the roots, and whatever known sessions name outside them."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 
 from otel_pi.accounting.delegation.dispatch import all_sources
 from otel_pi.accounting.delegation.source import Places
 from otel_pi.accounting.delegation.sources.prime import ARTIFACTS
+from otel_pi.ingest.exclusion import has_excluded_file
 from otel_pi.ledger import files, sessions, statements
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.statements import ExternalFile
-from otel_pi.sessions.projects import is_excluded
 from otel_pi.sessions.roots import DEFAULT_AGENT, Root, find_roots
 from otel_pi.sessions.scan import Listings, Scan
 from otel_pi.settings import Settings
@@ -18,6 +19,7 @@ SPOOL = "spool"
 SPOOL_REASON = "numbers from runs that Pi does not save"
 # A located folder may hold its file a few levels down; a folder that a session names may not.
 LOCATED_DEPTH = 8
+_AGENT_FOLDER = re.compile(r"/\.(?:[\w-]+/(?:agents?|profiles)|local/share)/")
 
 
 def roots_of(ledger: Ledger, settings: Settings) -> list[Root]:
@@ -31,12 +33,16 @@ def widen(
     scan: Scan, ledger: Ledger, settings: Settings, roots: Sequence[Root], since: int
 ) -> list[tuple[ExternalFile, str]]:
     """Add the sessions named from `since` on, and return the side files that are no sessions."""
-    ending_in = Listings().ending_in
+    listings = Listings()
     with ledger.reading():
         external_files = statements.external_files(ledger, since)
         if settings.exclude:
             namers = {external.session for external in external_files}
-            excluded = {n for n in namers if has_excluded_file(ledger, n, settings.exclude)}
+            excluded = {
+                n
+                for n in namers
+                if has_excluded_file(ledger, sessions.get(ledger, n), settings.exclude)
+            }
             external_files = [
                 external for external in external_files if external.session not in excluded
             ]
@@ -44,19 +50,22 @@ def widen(
             scan.add(path, agent, depth=0)
         for root in roots:
             artifacts = os.path.join(os.path.dirname(root.path), ARTIFACTS)
-            for folder in ending_in(artifacts, ""):
+            for folder in listings.ending_in(artifacts, ""):
                 if sessions.with_id(ledger, os.path.basename(folder)):
                     scan.add(folder, root.agent)
+        external_files = [
+            external for external in external_files if external.follow not in scan.files
+        ]
+        namers = {external.session for external in external_files}
+        places_by_namer = {n: _places_of(ledger, n, settings, listings) for n in namers}
     side_files = []
-    places = Places(os.path.expanduser("~"), list(_temp_folders(settings)), ending_in)
     for external in external_files:
-        if (follow := external.follow) in scan.files:
-            continue
+        follow, places = external.follow, places_by_namer[external.session]
         # A spool that a newer release wrote may name a source that this one lacks.
         source = all_sources().get(external.source)
         if source is None or source.locate is None:
             if os.path.isabs(follow):
-                scan.add(follow, external.agent, depth=1)
+                scan.add(places.moved(follow), external.agent, depth=1)
             continue
         for path in filter(os.path.lexists, source.locate(follow, places)):
             if source.read_side:
@@ -66,9 +75,23 @@ def widen(
     return side_files
 
 
-def has_excluded_file(ledger: Ledger, session: int, globs: Sequence[str]) -> bool:
-    cwd = sessions.get(ledger, session).cwd
-    return any(is_excluded(globs, path, cwd) for path in files.paths_of(ledger, session))
+def _places_of(ledger: Ledger, session: int, settings: Settings, listings: Listings) -> Places:
+    """A home that was moved or copied holds what its sessions name, but under another path."""
+    own = (files.paths_of(ledger, session) or [""])[-1]
+    before_agent_folder = _AGENT_FOLDER.split(own, maxsplit=1)
+    home = before_agent_folder[0] if len(before_agent_folder) > 1 else os.path.expanduser("~")
+    temps = list(_temp_folders(settings))
+
+    def moved(path: str) -> str:
+        if path.startswith(os.path.join(home, "")) or os.path.lexists(path):
+            return path
+        parts = path.split("/")
+        # The longest end of it that exists here. One part alone would be too easy to match.
+        ends = ("/".join(parts[start:]) for start in range(2, max(len(parts) - 1, 4)))
+        here = (os.path.join(base, end) for end in ends if end for base in (home, *temps))
+        return next(filter(os.path.lexists, here), path)
+
+    return Places(home, temps, listings.ending_in, moved)
 
 
 def _temp_folders(settings: Settings) -> Iterator[str]:

@@ -12,7 +12,7 @@ from otel_pi import clock
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.pricing.sources import download_path
 from otel_pi.replace import stat_signature_of
-from otel_pi.sessions.scan import SUFFIX
+from otel_pi.sessions.names import stem_of
 from otel_pi.settings import Settings
 
 RECENT = 30 * clock.MINUTE
@@ -40,6 +40,7 @@ class Follower:
 
     def use(self, settings: Settings) -> bool:
         """New settings or prices call for a rescan at once. Says whether there are any."""
+        clock.follow_time_zone()
         price_list = stat_signature_of(download_path())
         if settings == self.ingest.settings and price_list == self._price_list:
             return False
@@ -67,7 +68,7 @@ class Follower:
     def places_of_new_files(self) -> set[str]:
         """For a process without file events: where a session may have begun since the last call."""
         # Children's files lie in a folder named after their parent's.
-        return {path.removesuffix(SUFFIX) for path in self._recent} | self._changed_folders()
+        return set(map(stem_of, self._recent)) | self._changed_folders()
 
     def _changed_folders(self) -> set[str]:
         """The roots' own new files, and the folders in the roots that gained or lost one."""

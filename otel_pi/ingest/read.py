@@ -1,6 +1,5 @@
 """Read what is new in one file, and prepare it for the ledger."""
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -9,27 +8,30 @@ from msgspec import Struct
 
 from otel_pi import limits
 from otel_pi.accounting.calls import spend_of
-from otel_pi.accounting.delegation import link_keys
-from otel_pi.accounting.delegation.dispatch import parent_hint_in_path
-from otel_pi.accounting.delegation.tree import parent_link_key
-from otel_pi.accounting.facts import CACHE_WARM, Call
-from otel_pi.accounting.fold import Fold, ParserState, entry_time
+from otel_pi.accounting.facts import CACHE_WARM, Call, Fact, Statement
+from otel_pi.accounting.fold import Fold, ParserState
 from otel_pi.accounting.spend import Spend
+from otel_pi.ingest.beginning import parser_at_start, real_link_key, why_uncounted
 from otel_pi.ledger.packing import PackedFacts, pack
 from otel_pi.ledger.sessions import Description
 from otel_pi.sessions.blocks import Position, Reader
-from otel_pi.sessions.decode import Flaw, find_header
+from otel_pi.sessions.branches import branch_history
+from otel_pi.sessions.decode import PLAIN_TEXT, Flaw
 from otel_pi.sessions.entries import ChildUsage
+from otel_pi.sessions.git import Worktree
 from otel_pi.sessions.lines import LineReader, Place
+from otel_pi.sessions.names import GZIP
 from otel_pi.sessions.projects import is_excluded, project_of
 from otel_pi.sessions.scan import Found
-from otel_pi.text import well_formed
 
 if TYPE_CHECKING:
     from otel_pi.accounting.detail import Detail
 
 # A longer file takes several jobs, which bounds both memory and the size of a transaction.
 JOB_BYTES = 16 * limits.MIB
+# Each job of an archive has to unpack it anew.
+ARCHIVE_JOB_BYTES = 128 * limits.MIB
+GZIP_RATIO = 5
 JOB_FLAWS = 10_000
 # Opening and storing a file costs about as much as decoding this many bytes.
 FILE_OVERHEAD_BYTES = 32 * 1024
@@ -51,8 +53,15 @@ class Job(Struct, gc=False):
     detailed: bool = False
 
     @property
+    def is_archive(self) -> bool:
+        return self.path.endswith(GZIP)
+
+    @property
     def weight(self) -> int:
-        return min(self.unread, JOB_BYTES) + FILE_OVERHEAD_BYTES
+        return (
+            min(self.unread * (GZIP_RATIO if self.is_archive else 1), JOB_BYTES)
+            + FILE_OVERHEAD_BYTES
+        )
 
 
 class Reading(Struct, array_like=True, gc=False):
@@ -62,7 +71,8 @@ class Reading(Struct, array_like=True, gc=False):
     session: Description | None = None
     packed: PackedFacts | None = None
     has_detail: bool = False
-    excluded: bool = False
+    # Set for a file that `exclude` keeps out.
+    excluded_folder: str | None = None
     error: str = ""
 
 
@@ -87,13 +97,17 @@ def read_job(job: Job, restated: dict[str, Spend] | None = None) -> Reader[Readi
     """A file that did anything but grow is read from its start. Copies add nothing."""
     cursor, lines = decode_cursor(job.cursor) if job.cursor else None, LineReader(job.found)
     resumed = cursor if (yield from lines.resume(cursor)) else None
-    stop_at = lines.position.offset + JOB_BYTES
+    stop_at = lines.position.offset + (ARCHIVE_JOB_BYTES if job.is_archive else JOB_BYTES)
     has_block = yield from lines.advance()
-    parser = resumed.parser if resumed else _begin(job, lines, cursor)
+    parser = cursor.parser if cursor else None
+    if not resumed:
+        parser = parser_at_start(job.path, job.found, lines.block.lines, parser)
     if parser is None:
-        return Reading(lines.flaws, job.cursor)
+        cause = yield from why_uncounted(job.path, job.found)
+        flaws = [Flaw(0, "no_header", f"the file is not counted: {cause}")] if cause else []
+        return not_a_session(job, flaws)
     if is_excluded(job.exclude, job.path, parser.cwd):
-        return Reading([], job.cursor, excluded=True)
+        return Reading([], job.cursor, excluded_folder=parser.cwd)
 
     if not resumed:
         parser.restated = restated or {}
@@ -116,11 +130,13 @@ def read_job(job: Job, restated: dict[str, Spend] | None = None) -> Reader[Readi
         return Reading([], finished=False)
 
     for statement in fold.statements:
-        statement.claim = _real(statement.claim)
+        statement.claim = real_link_key(statement.claim)
+    if worktree := project_of(parser.cwd).worktree:
+        _add_branches(fold.facts, worktree)
     notes = detail.saved() if detail else b""
     saved = Cursor(place.position, place.checksum, place.inode, place.size, parser, notes)
     return Reading(
-        lines.flaws,
+        [flaw for flaw in lines.flaws if not (parser.is_log and flaw.detail == PLAIN_TEXT)],
         msgspec.msgpack.encode(saved),
         lines.is_finished,
         _describe(job, fold, appended=resumed is not None),
@@ -129,23 +145,19 @@ def read_job(job: Job, restated: dict[str, Spend] | None = None) -> Reader[Readi
     )
 
 
-def _begin(job: Job, lines: LineReader, cursor: Cursor | None) -> ParserState | None:
-    """The state at the start of a file, or None if the file is no session."""
-    before_header: list[Flaw] = []
-    if header := find_header(lines.block.lines, before_header):
-        name = well_formed(os.path.basename(job.path).removesuffix(".jsonl"))
-        session_id = (header.id or name)[: limits.NAME_CHARACTERS]
-        started = entry_time(header) or min(job.found.modified, limits.LATEST_MS - 1)
-        parent = _real(parent_link_key(header.parent_session or header.branched_from))
-        hint = parent_hint_in_path(job.path)
-        return ParserState(session_id, header.cwd, started, parent, parent_hint=hint)
-    if cursor:
-        # Pi recreates a file that is deleted while in use, without its header.
-        return cursor.parser
-    if before_header or lines.block.too_long:
-        detail = "the first line is not a session header in UTF-8 JSON, so the file is not read"
-        lines.flaws[:] = [Flaw(0, "no_header", detail)]
-    return None
+def not_a_session(job: Job, flaws: list[Flaw]) -> Reading:
+    if is_excluded(job.exclude, job.path, ""):
+        return Reading([], job.cursor, excluded_folder="")
+    return Reading(flaws, job.cursor)
+
+
+def _add_branches(facts: list[Fact], worktree: Worktree) -> None:
+    """Where the extension has not told them."""
+    history = branch_history(worktree)
+    for fact in facts:
+        if isinstance(fact, Call | Statement) and not fact.branch:
+            # The reflog has whole seconds. A reply that asks for a checkout began before those.
+            fact.branch = history.branch_at(fact.at - fact.began_ms_ago or fact.at)
 
 
 def _detail_pass(job: Job, parser: ParserState, resumed: Cursor | None) -> "Detail | None":
@@ -169,27 +181,16 @@ def _restated_usage(found: Found) -> Reader[dict[str, Spend]]:
     return restated
 
 
-def _real(link_key: str) -> str:
-    """Files are known by their real paths; on macOS even `/tmp` is a link."""
-    for kind, link_key_of in (
-        (link_keys.PATH, link_keys.of_path),
-        (link_keys.FOLDER, link_keys.of_folder),
-    ):
-        path = link_key.removeprefix(kind)
-        if link_key.startswith(kind) and os.path.isabs(path) and "\0" not in path:
-            return link_key_of(os.path.realpath(path))
-    return link_key
-
-
 def _describe(job: Job, fold: Fold, appended: bool) -> Description:
-    parser = fold.parser
+    parser, project = fold.parser, project_of(fold.parser.cwd)
     activity = (f.at for f in reversed(fold.facts) if type(f) is not Call or f.kind != CACHE_WARM)
     active_at = next(activity, None)
     return Description(
         parser.session_id,
         parser.cwd,
         job.found.agent,
-        project_of(parser.cwd),
+        project.name,
+        project.repository,
         parser.started,
         active_at and (max(active_at, parser.started) if parser.inherits else active_at),
         fold.name,
@@ -198,4 +199,5 @@ def _describe(job: Job, fold: Fold, appended: bool) -> Description:
         parser.parent if parser.inherits is False else "",
         parser.parent_hint,
         appended,
+        parser.has_header,
     )

@@ -2,12 +2,15 @@
 
 import logging
 
-from otel_pi.accounting.prices import CardLookup
+from otel_pi.accounting.delegation.source import scope_of
+from otel_pi.accounting.prices import Tariff
 from otel_pi.ingest.read import Job, Reading, cursor_at_start, without_names
-from otel_pi.ledger import files, sessions, skips
+from otel_pi.ledger import files, seen, sessions, skips, statements
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.files import KnownFile
 from otel_pi.ledger.forget import blank_names
+from otel_pi.ledger.packing import PackedFacts
+from otel_pi.ledger.sessions import Description
 from otel_pi.ledger.store import forgotten, store
 from otel_pi.sessions.decode import Flaw
 
@@ -25,14 +28,34 @@ def saved_cursor(ledger: Ledger, cursor: bytes | None, session: int | None) -> b
     return cursor_at_start(known.id, known.cwd, known.started)
 
 
-def record_facts(ledger: Ledger, job: Job, reading: Reading, card_for: CardLookup) -> int | None:
+def record_facts(ledger: Ledger, job: Job, reading: Reading, tariff: Tariff) -> int | None:
     """Returns the number of the file's session, if it is one."""
     if reading.session is None:
         return files.session_at(ledger, job.path)
+    _recognise(ledger, job.path, reading.session, reading.packed)
     session = sessions.describe(ledger, reading.session)
     if reading.packed:
-        store(ledger, session, reading.packed, job.found.modified, card_for)
+        store(ledger, session, reading.packed, job.found.modified, tariff, job.path)
     return session
+
+
+def _recognise(ledger: Ledger, path: str, new: Description, packed: PackedFacts | None) -> None:
+    """Match a known session whose working folder the file now gives differently, or not at all."""
+    known = sessions.folders_of(ledger, new.id)
+    if any(cwd == new.cwd for cwd, _ in known.values()):
+        return
+    for number, (cwd, started) in known.items():
+        if not new.has_header:
+            new.cwd, new.repository = cwd, None
+            return
+        # Two projects can choose one id, so it takes the same file or the same entries as well.
+        is_same = files.session_at(ledger, path) == number or (
+            packed is not None and seen.has_any(ledger, number, packed.keys_by_hour)
+        )
+        if is_same and (started == new.started or not cwd):
+            sessions.move(ledger, number, new.cwd)
+            statements.rescope(ledger, number, scope_of(new.id, cwd), scope_of(new.id, new.cwd))
+            return
 
 
 def record_place(

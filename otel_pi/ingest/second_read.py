@@ -7,11 +7,13 @@ store. A second read has a cursor of its own, so the first goes on following the
 from typing import NamedTuple
 
 from otel_pi.accounting.detail import filled_in
+from otel_pi.accounting.facts import Statement
 from otel_pi.ingest.catch_up import Ingest
+from otel_pi.ingest.exclusion import judged_by_memory
 from otel_pi.ingest.read import Job, Reading, decode_cursor
 from otel_pi.ingest.record import record_facts, record_flaws, record_place, saved_cursor
 from otel_pi.ingest.workers import read_all, read_batch
-from otel_pi.ledger import files, meta, pending, rollups, segments
+from otel_pi.ledger import files, meta, pending, rollups, segments, statements
 from otel_pi.ledger.files import KnownFile
 from otel_pi.ledger.packing import PackedFacts, decompress_facts
 from otel_pi.progress import Progress, no_progress
@@ -72,12 +74,13 @@ def _record(ingest: Ingest, job: Job, reading: Reading, planned: KnownFile) -> N
     if known is None or known.second_cursor != planned.second_cursor:
         # Another process has done this part.
         return
+    reading = judged_by_memory(ledger, job, reading)
     if reading.session is None:
         files.save_second_cursor(ledger, path, None if reading.finished else files.FROM_THE_START)
         return
     # These lines are not the file's newest, so they do not say what the session is doing now.
     reading.session.appended = False
-    session = record_facts(ledger, job, reading, ingest.card_for)
+    session = record_facts(ledger, job, reading, ingest.tariff)
     if session and reading.packed:
         _fill_in(ingest, session, reading.packed)
     record_flaws(ledger, path, session, reading.flaws)
@@ -101,7 +104,9 @@ def _fill_in(ingest: Ingest, session: int, packed: PackedFacts) -> None:
     )
     # Detail changes no total, but what an older format lacked can.
     if has_changed and meta.read(ledger).must_fill_in:
-        rollups.rebuild(ledger, session, ingest.card_for)
+        owned = segments.owned_facts(ledger, session)
+        statements.add(ledger, session, [fact for fact in owned if type(fact) is Statement])
+        rollups.rebuild(ledger, session, ingest.tariff)
         pending.unsettle(ledger, [session])
 
 

@@ -1,7 +1,7 @@
 """Read a file that is no session, but holds an extension's running total for a delegated run."""
 
 from otel_pi.accounting.delegation.dispatch import side_statements
-from otel_pi.accounting.prices import CardLookup
+from otel_pi.accounting.prices import Tariff
 from otel_pi.ledger import files, statements
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.files import KnownFile
@@ -11,9 +11,12 @@ from otel_pi.ledger.store import store
 from otel_pi.sessions.blocks import read_small
 from otel_pi.sessions.scan import Scan
 
+# A side file may lie in a root, where it is also looked at as a session. Each look has its row.
+AS_SIDE_FILE = "#side"
+
 
 def read_side_file(
-    ledger: Ledger, external: ExternalFile, path: str, scan: Scan, card_for: CardLookup
+    ledger: Ledger, external: ExternalFile, path: str, scan: Scan, tariff: Tariff
 ) -> None:
     """If it has changed. A fault is noted in `scan`."""
     side = Scan()
@@ -21,7 +24,7 @@ def read_side_file(
     scan.unreadable |= side.unreadable
     for real, found in side.files.items():
         with ledger.reading():
-            known = files.known(ledger, real)
+            known = files.known(ledger, real + AS_SIDE_FILE)
         if known and known.stat_signature == found.stat_signature:
             continue
         try:
@@ -32,5 +35,7 @@ def read_side_file(
         with ledger.writing():
             claim = statements.get(ledger, external.key)
             if facts := claim and side_statements(claim, real, data):
-                store(ledger, external.session, pack(facts), found.modified, card_for)
-            files.save(ledger, real, KnownFile(None, found.stat_signature, None, None))
+                store(ledger, external.session, pack(facts), found.modified, tariff)
+            files.save(
+                ledger, real + AS_SIDE_FILE, KnownFile(None, found.stat_signature, None, None)
+            )

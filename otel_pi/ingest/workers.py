@@ -6,12 +6,17 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 
 import msgspec
 
 from otel_pi import limits
-from otel_pi.ingest.read import Job, Reading, read_job
-from otel_pi.sessions.blocks import read_with
+from otel_pi.ingest.read import Job, Reading, not_a_session, read_job
+from otel_pi.sessions.blocks import Reader
+from otel_pi.sessions.decode import Flaw
+from otel_pi.sessions.opening import BadArchiveError, read_file
+from otel_pi.sessions.scan import Found
 
 # Below this, starting workers takes longer than they save.
 PARALLEL_BYTES = 24 * limits.MIB
@@ -28,11 +33,18 @@ def failed(error: OSError) -> Reading:
     return Reading([], error=error.strerror or str(error))
 
 
+def _reader_of(job: Job, found: Found) -> Reader[Reading]:
+    return read_job(job if found is job.found else msgspec.structs.replace(job, found=found))
+
+
 def read_batch(jobs: Sequence[Job]) -> list[Reading]:
     readings = []
     for job in jobs:
         try:
-            readings.append(read_with(job.path, read_job(job)))
+            readings.append(read_file(job.path, job.found, partial(_reader_of, job)))
+        except BadArchiveError as error:
+            flaw = Flaw(0, "no_header", f"the archive is not read: {error.strerror}")
+            readings.append(not_a_session(job, [flaw]))
         except OSError as error:
             readings.append(failed(error))
         except MemoryError:
@@ -60,13 +72,15 @@ def read_all(jobs: Sequence[Job]) -> Iterator[tuple[list[Job], list[Reading]]]:
     # Forking saves each worker its imports, but is safe only on Linux and with no other thread.
     can_fork = sys.platform == "linux" and threading.active_count() == 1
     context = multiprocessing.get_context("fork" if can_fork and len(jobs) < MANY_JOBS else "spawn")
-    pool = ProcessPoolExecutor(workers, context, initializer=_start_worker)
+    with _safe_path():
+        pool = ProcessPoolExecutor(workers, context, initializer=_start_worker)
     pending: deque[Future[bytes]] = deque()
     done = 0
     try:
         while done < len(batches):
             ahead = batches[done + len(pending) : done + 2 * workers + 1]
-            pending.extend(pool.submit(_read_and_pack, batch) for batch in ahead)
+            with _safe_path():
+                pending.extend(pool.submit(_read_and_pack, batch) for batch in ahead)
             packed = pending.popleft().result()
             yield batches[done], msgspec.msgpack.decode(packed, type=list[Reading])
             done += 1
@@ -75,6 +89,18 @@ def read_all(jobs: Sequence[Job]) -> Iterator[tuple[list[Job], list[Reading]]]:
         yield from ((batch, read_batch(batch)) for batch in batches[done:])
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _safe_path() -> Iterator[None]:
+    """A spawned Python would import from the current folder first, which is some project's."""
+    is_set = "PYTHONSAFEPATH" in os.environ
+    os.environ["PYTHONSAFEPATH"] = "1"
+    try:
+        yield
+    finally:
+        if not is_set:
+            del os.environ["PYTHONSAFEPATH"]
 
 
 def _batches(jobs: Sequence[Job]) -> Iterator[list[Job]]:

@@ -75,6 +75,11 @@ def paths_of(ledger: Ledger, session: int) -> list[str]:
     return [os.fsdecode(path) for path in ledger.column(query, session)]
 
 
+def has_others(ledger: Ledger, session: int, path: str) -> bool:
+    query = "SELECT 1 FROM files WHERE session = ? AND path != ?"
+    return bool(ledger.one(query, session, os.fsencode(path)))
+
+
 def session_at(ledger: Ledger, path: str) -> int | None:
     session: int | None = ledger.one("SELECT session FROM files WHERE path = ?", os.fsencode(path))
     return session

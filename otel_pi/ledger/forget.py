@@ -9,7 +9,17 @@ import msgspec
 
 from otel_pi.accounting.facts import Fact
 from otel_pi.accounting.ownership import after_forgetting, without_names
-from otel_pi.ledger import meta, pending, rates, rollups, segments, series, settle, statements
+from otel_pi.ledger import (
+    meta,
+    pending,
+    rates,
+    repositories,
+    rollups,
+    segments,
+    series,
+    settle,
+    statements,
+)
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.packing import hour_of, unpack_keys, unpack_parent_hint
 from otel_pi.ledger.sessions import VISIBLE
@@ -41,7 +51,7 @@ def forget_before(ledger: Ledger, cutoff: int) -> None:
         with meta.changing(ledger) as values:
             values.forgotten_before = max(cutoff, values.forgotten_before)
         for session in _remove_before(ledger, cutoff):
-            rollups.rebuild(ledger, session, rates.lookup(ledger))
+            rollups.rebuild(ledger, session, rates.StoredTariff(ledger))
             pending.unsettle(ledger, [session])
         _finish(ledger)
 
@@ -60,7 +70,7 @@ def _remove_before(ledger: Ledger, cutoff: int) -> list[int]:
 
 
 def _finish(ledger: Ledger) -> None:
-    settle.settle(ledger, rates.lookup(ledger))
+    settle.settle(ledger, rates.StoredTariff(ledger))
     blank_all_names(ledger)
     series.reset(ledger)
 
@@ -78,6 +88,8 @@ def blank_all_names(ledger: Ledger) -> None:
     ledger.execute(
         "DELETE FROM rates WHERE (provider, model) NOT IN (SELECT provider, model FROM spend)"
     )
+    ledger.execute("DELETE FROM listings")
+    repositories.remove_unused(ledger)
     with meta.changing(ledger) as values:
         values.must_erase = True
     ledger.caches.clear()
@@ -93,7 +105,8 @@ def blank_names(ledger: Ledger, session: int) -> None:
         )
     ledger.execute(
         "UPDATE sessions SET project = '', name = '', provider = '', model = '', subagent = '',"
-        " member_of = iif(forgotten, '', member_of), parent_hint = ? WHERE number = ?",
+        " member_of = iif(forgotten, '', member_of), repository = NULL, parent_hint = ?"
+        " WHERE number = ?",
         (hint, session),
     )
     ledger.execute("DELETE FROM timelines WHERE session = ?", (session,))

@@ -38,6 +38,8 @@ class Meta(Struct, gc=False):
     history_sent: bool
     # Where `backfill --metrics` ends, once it has run.
     backfill_until: int | None
+    # The user's multipliers and overrides, which `rates` reads and writes.
+    terms: bytes | None
 
 
 _COLUMNS = Meta.__struct_fields__

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from otel_pi.accounting.delegation.source import ParentHint
 from otel_pi.accounting.facts import Fact, Statement
+from otel_pi.accounting.prices import NO_PRICES
 from otel_pi.accounting.rollup import Rollup, roll_up
 from otel_pi.clock import HOUR, QUARTER
 
@@ -65,7 +66,7 @@ def pack(facts: Sequence[Fact]) -> PackedFacts:
     if sum(map(len, hours.values())) < len(facts):
         first: dict[int, Fact] = {}
         facts = [fact for fact in facts if first.setdefault(fact.key, fact) is fact]
-    rollup = roll_up(facts, lambda provider, model: None)
+    rollup = roll_up(facts, NO_PRICES)
     return PackedFacts(
         compress_facts(facts),
         len(facts),

@@ -7,13 +7,16 @@ costs the same however long the history is.
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
+from otel_pi.accounting.delegation.succession import RunTimes
 from otel_pi.accounting.delegation.tree import Claim, Link, SessionNode, build_tree, ties
 from otel_pi.accounting.facts import identity
-from otel_pi.ledger import meta, pending
+from otel_pi.ledger import meta, pending, segments
 from otel_pi.ledger.database import Ledger, json_array
 from otel_pi.ledger.packing import unpack_parent_hint
+from otel_pi.sessions.names import SUFFIX, before_archiving, stem_of
 
 # With more changes than this, building the whole tree is the quicker way.
 FEW = 100
@@ -50,6 +53,11 @@ class _Part(NamedTuple):
 
 def relink(ledger: Ledger) -> None:
     """Place the sessions anew, and unsettle those whose reckoning that changes."""
+    undecided = (
+        "SELECT number FROM sessions"
+        " WHERE may_follow IN (SELECT number FROM sessions WHERE unsettled)"
+    )
+    pending.relink(ledger, ledger.column(undecided))
     changed = ledger.column("SELECT session FROM relinks LIMIT ?", FEW + 1)
     ledger.execute("DELETE FROM relinks")
     if len(changed) > FEW:
@@ -71,7 +79,7 @@ def _load(ledger: Ledger, numbers: Collection[int] | None) -> _Part:
     where, given = _among("session", numbers)
     paths: dict[int, list[str]] = defaultdict(list)
     for session, path in ledger.execute(f"SELECT session, path FROM files WHERE {where}", given):
-        paths[session].append(os.fsdecode(path))
+        paths[session].append(before_archiving(os.fsdecode(path)))
     statements = ledger.execute(
         "SELECT key, coalesce(merged_group, group_name), owner,"
         " at, session, group_name, claim, source, subagent, tool_result_key"
@@ -82,7 +90,7 @@ def _load(ledger: Ledger, numbers: Collection[int] | None) -> _Part:
     where, given = _among("number", numbers)
     for number, session_id, cwd, started, named, parent_hint, *link in ledger.execute(
         "SELECT number, id, cwd, started, named_parent, parent_hint,"
-        " parent, root, source, subagent, member_of, claimant, tool_result_key"
+        " parent, root, source, subagent, member_of, claimant, tool_result_key, may_follow"
         f" FROM sessions WHERE NOT forgotten AND {where}",
         given,
     ):
@@ -123,20 +131,29 @@ def _connected(ledger: Ledger, changed: list[int]) -> set[int]:
 
 def _nested_with(ledger: Ledger, path: bytes, searched: set[bytes]) -> Iterator[int]:
     """The sessions in the folder named after this file, and those after which its folders are."""
-    inside = path.removesuffix(b".jsonl") + os.fsencode(os.sep)
+    inside = os.fsencode(stem_of(os.fsdecode(path)) + os.sep)
     query = "SELECT session FROM files WHERE path > ? AND path < ?"
     yield from ledger.column(query, inside, inside[:-1] + bytes([inside[-1] + 1]))
     while (path := os.path.dirname(path)) not in searched:
         searched.add(path)
-        yield from ledger.column("SELECT session FROM files WHERE path = ?", path + b".jsonl")
+        # With whatever ending archiving has added.
+        name = path + SUFFIX.encode()
+        query = "SELECT session FROM files WHERE path >= ? AND path < ?"
+        yield from ledger.column(query, name, name + b"\xff")
 
 
 def _rebuild(ledger: Ledger, part: _Part) -> None:
-    tree, before = build_tree(part.nodes, part.claims), part.links
+    # Children are placed in order of time, so those of one parent mostly come together.
+    @lru_cache(maxsize=16)
+    def run_times(session: int) -> RunTimes:
+        return RunTimes(segments.owned_facts(ledger, session))
+
+    tree = build_tree(part.nodes, part.claims, lambda session, at: run_times(session).at(at))
+    before = part.links
     changed = {number: link for number, link in tree.links.items() if link != before[number]}
     ledger.execute_many(
         "UPDATE sessions SET parent = ?, root = ?, source = ?, subagent = ?, member_of = ?,"
-        " claimant = ?, tool_result_key = ? WHERE number = ?",
+        " claimant = ?, tool_result_key = ?, may_follow = ? WHERE number = ?",
         [(*link, number) for number, link in changed.items()],
     )
     affected = {above for n in changed for above in (before[n].parent, before[n].claimant)}

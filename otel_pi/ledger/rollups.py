@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from msgspec import Struct, structs
 
-from otel_pi.accounting.prices import CardLookup
+from otel_pi.accounting.facts import DELEGATED_KINDS
+from otel_pi.accounting.prices import Tariff
 from otel_pi.accounting.rollup import SPEND_KEY, ActivityRow, Rollup, SpendRow, roll_up
 from otel_pi.accounting.spend import Spend
 from otel_pi.ledger import segments
@@ -42,9 +43,13 @@ class RollupTable(NamedTuple):
 SPEND = RollupTable("spend", SpendRow, SPEND_KEY)
 ACTIVITY = RollupTable("activity", ActivityRow, ("quarter", "tool"))
 _ADD_SPEND, _ADD_ACTIVITY = SPEND.upsert(), ACTIVITY.upsert()
-# What a statement's own figures are compared with. A statement holds no estimate of ours.
+# Delegated usage that no known extension wrote, and that a child's file may therefore repeat.
+IS_ANONYMOUS = f"source = '' AND NOT derived AND kind IN {DELEGATED_KINDS}"
+# Replies for whose tokens Pi recorded a cost.
+HAS_RECORDED_COST = "turns AND recorded AND NOT incomplete_calls"
+# What a statement's own figures are compared with. They hold no estimate and no multiplier.
 RECORDED_SPEND = (
-    "total(input), total(output), total(cache_read), total(cache_write), total(cost - estimated)"
+    "total(input), total(output), total(cache_read), total(cache_write), total(recorded)"
 )
 
 
@@ -54,6 +59,7 @@ def create_tables(ledger: Ledger) -> None:
         ledger.execute(f"DROP TABLE IF EXISTS {table.name}")
         ledger.execute(table.definition())
     ledger.execute("CREATE INDEX spend_by_time ON spend (quarter)")
+    ledger.execute(f"CREATE INDEX anonymous_spend ON spend (quarter) WHERE {IS_ANONYMOUS}")
 
 
 def add(ledger: Ledger, session: int, rollup: Rollup) -> None:
@@ -61,10 +67,15 @@ def add(ledger: Ledger, session: int, rollup: Rollup) -> None:
     ledger.execute_many(_ADD_ACTIVITY, [(session, *structs.astuple(r)) for r in rollup.activity])
 
 
-def rebuild(ledger: Ledger, session: int, card_for: CardLookup) -> None:
+def rebuild(ledger: Ledger, session: int, tariff: Tariff) -> None:
     ledger.execute("DELETE FROM spend WHERE session = ?", (session,))
     ledger.execute("DELETE FROM activity WHERE session = ?", (session,))
-    add(ledger, session, roll_up(segments.owned_facts(ledger, session), card_for))
+    add(ledger, session, roll_up(segments.owned_facts(ledger, session), tariff))
+
+
+def models_with_recorded_cost(ledger: Ledger) -> list[tuple[str, str]]:
+    query = f"SELECT DISTINCT provider, model FROM spend WHERE {HAS_RECORDED_COST}"
+    return ledger.execute(query).fetchall()
 
 
 def as_spend(sums: Sequence[float]) -> Spend:

@@ -18,7 +18,8 @@ CREATE TABLE meta (
     traces_since INTEGER,
     history_end INTEGER NOT NULL DEFAULT 0,
     history_sent INTEGER NOT NULL DEFAULT 0,
-    backfill_until INTEGER
+    backfill_until INTEGER,
+    terms BLOB
 );
 
 -- How far each file has been read. `session` is null for a file that is none.
@@ -72,6 +73,10 @@ CREATE TABLE sessions (
     forgotten INTEGER NOT NULL DEFAULT 0,
     -- Lines of its files that could not be read at all.
     lost_lines INTEGER NOT NULL DEFAULT 0,
+    repository INTEGER,
+    -- The session that its header names, while only that one's next entry can tell whether this is
+    -- its subagent or its successor.
+    may_follow INTEGER,
     UNIQUE (id, cwd)
 );
 CREATE INDEX sessions_by_parent ON sessions (parent) WHERE parent IS NOT NULL;
@@ -79,8 +84,35 @@ CREATE INDEX sessions_by_claimant ON sessions (claimant) WHERE claimant IS NOT N
 CREATE INDEX sessions_by_root ON sessions (root);
 CREATE INDEX sessions_by_activity ON sessions (active_at);
 CREATE INDEX sessions_with_lost_lines ON sessions (number) WHERE lost_lines;
+CREATE INDEX sessions_in_repositories ON sessions (cwd) WHERE repository IS NOT NULL;
+CREATE INDEX sessions_by_predecessor ON sessions (may_follow) WHERE may_follow IS NOT NULL;
 CREATE INDEX forgotten_sessions ON sessions (number) WHERE forgotten;
 CREATE INDEX unsettled_sessions ON sessions (number) WHERE unsettled;
+
+-- `project` is null until the end of the catch-up that found the repository.
+CREATE TABLE repositories (
+    number INTEGER PRIMARY KEY,
+    checkout TEXT NOT NULL,
+    origin TEXT NOT NULL,
+    project TEXT,
+    UNIQUE (checkout, origin)
+);
+
+-- The project names of working folders that `exclude` keeps out, for when a folder is gone.
+CREATE TABLE excluded_folders (cwd TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (cwd, name))
+WITHOUT ROWID;
+
+-- The keys of children's calls that usage appended to their parent has been found to repeat.
+CREATE TABLE repeated_calls (key INTEGER PRIMARY KEY);
+
+-- What the public price list says of a model, as JSON. The list itself is slow to load.
+CREATE TABLE listings (
+    edition INTEGER NOT NULL,
+    provider TEXT NOT NULL,
+    model TEXT NOT NULL,
+    listing TEXT NOT NULL,
+    PRIMARY KEY (edition, provider, model)
+) WITHOUT ROWID;
 
 -- Facts, packed as they were read. There are two views of them:
 --   owned:    each fact once, in the session that it belongs to today. Queries read this.

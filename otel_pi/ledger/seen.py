@@ -55,6 +55,14 @@ def record(ledger: Ledger, session: int, keys_by_hour: Mapping[int, bytes]) -> d
     return owners
 
 
+def has_any(ledger: Ledger, session: int, keys_by_hour: Mapping[int, bytes]) -> bool:
+    return any(
+        not set(unpack_keys(keys)).isdisjoint(unpack_keys(own))
+        for hour, keys in keys_by_hour.items()
+        if (own := _hour(ledger, hour).by_session.get(session))
+    )
+
+
 def transfer(ledger: Ledger, hour: int, keys: set[int], giver: int, taker: int) -> None:
     rows = _hour(ledger, hour).by_session
     _save(ledger, hour, giver, pack_keys(set(unpack_keys(rows[giver])) - keys))

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import msgspec
 
 from otel_pi.accounting.delegation.source import ParentHint
-from otel_pi.ledger import pending
+from otel_pi.ledger import pending, repositories
 from otel_pi.ledger.database import Ledger
+from otel_pi.sessions.projects import Repository
 
 
 class Description(msgspec.Struct, array_like=True, gc=False):
@@ -16,6 +17,7 @@ class Description(msgspec.Struct, array_like=True, gc=False):
     cwd: str
     agent: str
     project: str
+    repository: Repository | None
     started: int
     # When a person or the agent last did something, or None if nothing new shows that.
     active_at: int | None
@@ -27,6 +29,8 @@ class Description(msgspec.Struct, array_like=True, gc=False):
     parent_hint: ParentHint | None
     # Whether the file grew since it was last read. If not, it may be an old copy.
     appended: bool
+    # Without a header, the working folder and the start are guesses.
+    has_header: bool
 
 
 class Session(NamedTuple):
@@ -62,13 +66,18 @@ VISIBLE = """NOT forgotten AND (
 def describe(ledger: Ledger, new: Description) -> int:
     """Add or update a session, and return its number."""
     parent_hint = new.parent_hint and msgspec.msgpack.encode(new.parent_hint)
-    row = new.id, new.cwd, new.agent, new.project, new.started, new.active_at or new.started
+    if new.repository:
+        repository, project = repositories.find_or_add(ledger, new.repository)
+    else:
+        repository, project = repositories.last_known_in(ledger, new.cwd) or (0, new.project)
+    row = new.id, new.cwd, new.agent, project, new.started, new.active_at or new.started
     inserted = ledger.execute(
         "INSERT INTO sessions (id, cwd, agent, project, started, active_at, name, provider,"
-        " model, named_parent, parent_hint, root) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
+        " model, named_parent, parent_hint, repository, root)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0),"
         # Its own root, until a relink says otherwise.
         " (SELECT coalesce(max(number), 0) + 1 FROM sessions)) ON CONFLICT DO NOTHING",
-        (*row, new.name or "", new.provider, new.model, new.named_parent, parent_hint),
+        (*row, new.name or "", new.provider, new.model, new.named_parent, parent_hint, repository),
     )
     if inserted.rowcount:
         return inserted.lastrowid or 0
@@ -80,17 +89,23 @@ def describe(ledger: Ledger, new: Description) -> int:
     # An export or import is the same session, but the original knows best where it came from.
     number, active_at, started, named_parent, known_hint = known
     before = started, named_parent, known_hint
-    if new.started < started:
+    if new.started < started and new.has_header:
         started, named_parent = new.started, new.named_parent
     origin = started, named_parent or new.named_parent, parent_hint or known_hint
     if origin != before:
         pending.relink(ledger, [number])
     ledger.execute(
-        "UPDATE sessions SET started = ?, named_parent = ?, parent_hint = ?,"
-        # `forget --before` blanks the project of a session that may yet be resumed.
-        " project = iif(project = '', ?, project) WHERE number = ? AND NOT forgotten",
-        (*origin, new.project, number),
+        "UPDATE sessions SET started = ?, named_parent = ?, parent_hint = ?"
+        " WHERE number = ? AND NOT forgotten",
+        (*origin, number),
     )
+    # The project is blank after `forget --before` or a rename. Once it has a repository, it stays.
+    if ledger.execute(
+        "UPDATE sessions SET project = ?1, repository = nullif(?2, 0) WHERE number = ?3"
+        " AND NOT forgotten AND (project = '' OR (?2 AND repository IS NULL))",
+        (project, repository, number),
+    ).rowcount:
+        pending.unsettle(ledger, [number])
     if new.appended or (new.active_at or new.started) >= active_at:
         ledger.execute(
             "UPDATE sessions SET active_at = coalesce(?, active_at), name = coalesce(?, name),"
@@ -98,6 +113,17 @@ def describe(ledger: Ledger, new: Description) -> int:
             (new.active_at, new.name, new.provider, new.model, number),
         )
     return int(number)
+
+
+def folders_of(ledger: Ledger, session_id: str) -> dict[int, tuple[str, int]]:
+    """The working folder and start of each session with this id, forgotten ones too."""
+    rows = ledger.execute("SELECT number, cwd, started FROM sessions WHERE id = ?", (session_id,))
+    return {number: (cwd, started) for number, cwd, started in rows}
+
+
+def move(ledger: Ledger, number: int, cwd: str) -> None:
+    update = "UPDATE sessions SET cwd = ?, project = '', repository = NULL WHERE number = ?"
+    ledger.execute(update, (cwd, number))
 
 
 def get(ledger: Ledger, number: int) -> Session:

@@ -2,7 +2,8 @@
 
 Say a parent has just stated that its subagent cost $3, and the child's file holds $2.
 
-1. `relink` finds that the file belongs to that parent.
+1. `relink` finds that the file belongs to that parent. Usage that a parent appended without
+   naming the child is matched by its figures, and withdrawn.
 2. What the parent's statements added until now, say $0.50, is taken out of the owned view.
 3. `reconcile` works out that they add $1 beyond the file, and that goes in instead.
 4. `corrections` compares the two, and the rise of $0.50 joins the stream. Had the figure fallen,
@@ -12,6 +13,7 @@ Say a parent has just stated that its subagent cost $3, and the child's file hol
 Children come before their parents, since a statement may include what its child delegated.
 """
 
+from collections.abc import Iterable
 from functools import partial
 from itertools import chain
 
@@ -19,14 +21,26 @@ import msgspec
 
 from otel_pi import limits
 from otel_pi.accounting.corrections import Rise, corrections, could_be_prepaid, net
+from otel_pi.accounting.delegation import appended
 from otel_pi.accounting.delegation.reconcile import ChildSpend, reconcile
+from otel_pi.accounting.delegation.sources import unrecorded
 from otel_pi.accounting.delegation.sources.spooled import NO_SESSION, SHELL
 from otel_pi.accounting.delegation.spools import beyond_spools
 from otel_pi.accounting.facts import ASSISTANT, Call
-from otel_pi.accounting.prices import CardLookup
+from otel_pi.accounting.prices import Tariff
 from otel_pi.accounting.rollup import roll_up
 from otel_pi.accounting.spend import NOTHING, Spend, total
-from otel_pi.ledger import meta, pending, relink, rollups, segments, spools, statements
+from otel_pi.ledger import (
+    meta,
+    pending,
+    relink,
+    repositories,
+    rollups,
+    segments,
+    spools,
+    statements,
+)
+from otel_pi.ledger.appended import withdraw_repeats
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.packing import pack
 
@@ -42,20 +56,27 @@ def settled_through(ledger: Ledger) -> int:
     return meta.read(ledger).settled
 
 
-def settle(ledger: Ledger, card_for: CardLookup, scanned_at: int = limits.LATEST_MS) -> None:
+def settle(
+    ledger: Ledger, tariff: Tariff, scanned_at: int = limits.LATEST_MS, is_all_new: bool = False
+) -> None:
     """`scanned_at` is a time up to which all that was written to any file is known to be read."""
     if pending.is_settled(ledger):
         return
     with ledger.writing():
+        repositories.name_projects(ledger)
         relink.relink(ledger)
-        owners = _owners_deepest_first(ledger)
+        settled = settled_through(ledger)
+        if withdrawn := withdraw_repeats(ledger, settled, is_all_new, tariff):
+            relink.relink(ledger)
+        owners = _owners_deepest_first(ledger, withdrawn)
         before = {
-            owner: spools.reopen_calls(ledger, owner, settled_through(ledger), card_for)
+            owner: withdrawn.get(owner, [])
+            + spools.reopen_calls(ledger, owner, settled, tariff)
             + segments.take_derived(ledger, owner)
             for owner in owners
         }
         below: _Below = {}
-        after = {owner: _reconcile(ledger, owner, card_for, below) for owner in owners}
+        after = {owner: _reconcile(ledger, owner, tariff, below) for owner in owners}
         for owner, (rises, fallen) in corrections(before, after).items():
             _stream_rises(ledger, owner, rises, scanned_at)
             _apply_prepaid(ledger, owner, fallen)
@@ -64,7 +85,7 @@ def settle(ledger: Ledger, card_for: CardLookup, scanned_at: int = limits.LATEST
             values.settled = segments.last_number(ledger)
 
 
-def _owners_deepest_first(ledger: Ledger) -> list[int]:
+def _owners_deepest_first(ledger: Ledger, more: Iterable[int]) -> list[int]:
     """The sessions with statements that an unsettled session may bear on."""
     owners = ledger.column(
         """
@@ -92,7 +113,7 @@ def _owners_deepest_first(ledger: Ledger) -> list[int]:
             depths[member], session = depths[session] + 1, member
         return depths[session]
 
-    return sorted(owners, key=depth, reverse=True)
+    return sorted(dict.fromkeys([*owners, *more]), key=depth, reverse=True)
 
 
 def _children(ledger: Ledger, owner: int) -> list[tuple[int, str, str]]:
@@ -134,7 +155,16 @@ def _below(ledger: Ledger, owner: int, session: int, source: str, known: _Below)
     return spend
 
 
-def _reconcile(ledger: Ledger, owner: int, card_for: CardLookup, below: _Below) -> list[Call]:
+def _has_unnamed_work(ledger: Ledger, owner: int) -> bool:
+    """A child or a figure that no known extension accounts for is that of an unknown one."""
+    query = f"""
+        SELECT 1 FROM sessions WHERE parent = ?1 AND (claimant IS NULL OR source = ?2)
+        UNION ALL SELECT 1 FROM spend WHERE session = ?1 AND {rollups.IS_ANONYMOUS} LIMIT 1
+    """
+    return bool(ledger.one(query, owner, appended.SOURCE))
+
+
+def _reconcile(ledger: Ledger, owner: int, tariff: Tariff, below: _Below) -> list[Call]:
     replies = _replies_of_children(ledger, owner)
     children = [
         ChildSpend(
@@ -148,13 +178,16 @@ def _reconcile(ledger: Ledger, owner: int, card_for: CardLookup, below: _Below) 
         if source not in (NO_SESSION, SHELL)
     ]
     groups = statements.groups_of(ledger, owner)
+    is_unrecorded = any(of[0].source == unrecorded.NAME for of in groups.values())
+    if is_unrecorded and _has_unnamed_work(ledger, owner):
+        groups = {name: of for name, of in groups.items() if of[0].source != unrecorded.NAME}
     calls = reconcile(groups, children, meta.read(ledger).forgotten_before)
     if calls and (spooled := spools.spools_of(ledger, owner)):
         calls = beyond_spools(calls, list(chain.from_iterable(groups.values())), spooled)
     ledger.execute("DELETE FROM spend WHERE session = ? AND derived", (owner,))
     if calls:
         segments.add(ledger, owner, pack(calls), 0, streamed=False, derived=True)
-        rollups.add(ledger, owner, roll_up(calls, card_for))
+        rollups.add(ledger, owner, roll_up(calls, tariff))
     return calls
 
 

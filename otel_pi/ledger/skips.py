@@ -45,18 +45,18 @@ def by_session(ledger: Ledger) -> dict[int, int]:
 
 
 def uncounted_files(ledger: Ledger) -> list[str]:
-    """Those that may be sessions, but could not be read as one."""
+    """Those that hold usage, cannot be read as a session, and are still there."""
     query = (
         "SELECT DISTINCT path FROM skips JOIN files ON number = file"
         " WHERE reason = 'no_header' AND session IS NULL"
     )
-    return [os.fsdecode(path) for path in ledger.column(query)]
+    return list(filter(os.path.exists, map(os.fsdecode, ledger.column(query))))
 
 
 def worst_files(ledger: Ledger, most: int) -> list[DamagedFile]:
     rows = ledger.execute(
         "SELECT path, reason, count(*), min(offset) FROM skips JOIN files ON number = file"
-        " GROUP BY file, reason ORDER BY count(*) DESC LIMIT ?",
+        " WHERE reason != 'no_header' GROUP BY file, reason ORDER BY count(*) DESC LIMIT ?",
         (most,),
     )
     return [DamagedFile(os.fsdecode(path), *rest) for path, *rest in rows]

@@ -3,12 +3,13 @@
 from otel_pi.accounting.delegation.sources.spooled import NO_SESSION, SHELL
 from otel_pi.accounting.delegation.spools import SpooledChild, as_statement, repeated_by
 from otel_pi.accounting.facts import ASSISTANT, DELEGATED_KINDS, Call
-from otel_pi.accounting.prices import CardLookup
-from otel_pi.accounting.spend import NOTHING, Spend
+from otel_pi.accounting.prices import Tariff
+from otel_pi.accounting.spend import Spend
 from otel_pi.clock import QUARTER
 from otel_pi.ledger import rollups, segments, statements
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.packing import unpack_parent_hint
+from otel_pi.ledger.withdraw import withdraw
 
 
 def spools_of(ledger: Ledger, parent: int) -> list[SpooledChild]:
@@ -39,10 +40,10 @@ def _recorded_spend(ledger: Ledger, child: int) -> Spend:
     return rollups.as_spend(sums)
 
 
-def reopen_calls(ledger: Ledger, owner: int, settled: int, card_for: CardLookup) -> list[Call]:
+def reopen_calls(ledger: Ledger, owner: int, settled: int, tariff: Tariff) -> list[Call]:
     """Turn the calls that a spool repeats into statements, to be reconciled like any other.
 
-    Those that the stream's readers may have seen are returned. The rest leave the stream.
+    Returns those that the stream's readers may have seen.
     """
     quarters = ledger.column(
         f"SELECT DISTINCT quarter FROM spend WHERE session = ?1 AND kind IN {DELEGATED_KINDS}"
@@ -61,13 +62,8 @@ def reopen_calls(ledger: Ledger, owner: int, settled: int, card_for: CardLookup)
     ]
     if not told_once:
         return []
-    calls = {call.key: call for call in repeated_by(spools_of(ledger, owner), told_once)}
+    calls = repeated_by(spools_of(ledger, owner), told_once)
     if not calls:
         return []
-    segments.disown(ledger, owner, set(calls))
-    rollups.rebuild(ledger, owner, card_for)
-    statements.insert(ledger, owner, map(as_statement, calls.values()))
-    for segment in list(segments.streamed(ledger, settled, segments.last_number(ledger), owner)):
-        if unread := [fact.key for fact in segment.facts if calls.pop(fact.key, None)]:
-            segments.net(ledger, segment.number, dict.fromkeys(unread, NOTHING))
-    return list(calls.values())
+    statements.insert(ledger, owner, map(as_statement, calls))
+    return withdraw(ledger, owner, calls, settled, tariff)

@@ -19,7 +19,8 @@ _INSERT = """
          statement)
     VALUES (?1, ?2, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
     ON CONFLICT DO UPDATE SET
-        session = ?2, group_name = ?5, claim = ?6, follow = ?7, subagent = ?8, statement = ?10
+        session = ?2, group_name = iif(session = ?2, group_name, ?5), claim = ?6, follow = ?7,
+        subagent = ?8, statement = ?10
 """
 
 
@@ -42,6 +43,13 @@ def insert(ledger: Ledger, session: int, found: Iterable[Statement]) -> None:
 
 def add(ledger: Ledger, session: int, found: Iterable[Statement]) -> None:
     insert(ledger, session, found)
+    pending.relink(ledger, [session])
+
+
+def rescope(ledger: Ledger, session: int, old: str, new: str) -> None:
+    """Keep a session's groups the same as those that its file gives from now on."""
+    update = "UPDATE statements SET group_name = replace(group_name, ?, ?) WHERE session = ?"
+    ledger.execute(update, (old, new, session))
     pending.relink(ledger, [session])
 
 
@@ -69,11 +77,11 @@ def older_than(ledger: Ledger, session: int, cutoff: int) -> list[Statement]:
 
 def groups_of(ledger: Ledger, owner: int) -> dict[str, list[Statement]]:
     groups: dict[str, list[Statement]] = defaultdict(list)
-    query = "SELECT coalesce(merged_group, group_name), statement FROM statements WHERE owner = ?"
-    for group, packed in ledger.execute(query, (owner,)):
+    query = "SELECT merged_group, group_name, statement FROM statements WHERE owner = ?"
+    for merged, group, packed in ledger.execute(query, (owner,)):
         statement = _decode_statement(packed)
         # Merged groups may use one name for different runs, unless they are names of one file.
-        if not link_keys.names_a_place(statement.group):
-            statement.run = f"{statement.group}\n{statement.run}"
-        groups[group].append(statement)
+        if not link_keys.names_a_place(group):
+            statement.run = f"{group}\n{statement.run}"
+        groups[merged or group].append(statement)
     return groups

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from otel_pi.accounting.events import COMPACTING, without_twins
 from otel_pi.accounting.facts import Fact
 from otel_pi.accounting.ownership import Holder, Seniority, place, remembered
-from otel_pi.accounting.prices import CardLookup
+from otel_pi.accounting.prices import Tariff
 from otel_pi.accounting.rollup import roll_up
-from otel_pi.ledger import meta, pending, rollups, seen, segments, statements
+from otel_pi.ledger import files, meta, pending, rollups, seen, segments, statements
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.packing import PackedFacts, decompress_facts, hour_of, pack
 
@@ -19,28 +20,39 @@ class Forgotten(NamedTuple):
 
 
 def store(
-    ledger: Ledger, session: int, packed: PackedFacts, written: int, card_for: CardLookup
+    ledger: Ledger, session: int, packed: PackedFacts, written: int, tariff: Tariff, path: str = ""
 ) -> None:
-    """`written` is when the facts' file last changed."""
+    """`written` is when the facts' file last changed, and `path` where a session's file lies."""
     held = seen.record(ledger, session, packed.keys_by_hour)
     gone = forgotten(ledger)
-    if not held and session not in gone.sessions and packed.first_at >= gone.before:
-        _keep(ledger, session, packed, written, card_for, streamed=True)
+    has_other_files = bool(path) and files.has_others(ledger, session, path)
+    if (
+        not (held or has_other_files)
+        and session not in gone.sessions
+        and packed.first_at >= gone.before
+    ):
+        _keep(ledger, session, packed, written, tariff, streamed=True)
         return
 
     holders = {holder: Holder(_seniority(ledger, holder), keys) for holder, keys in held.items()}
     facts = decompress_facts(packed.facts)
     placed, taken = place(facts, _seniority(ledger, session), holders), set[int]()
     for giver, wanted in placed.taken_over.items():
-        taken |= _take_over(ledger, giver, session, wanted, card_for)
+        taken |= _take_over(ledger, giver, session, wanted, tariff)
     if session in gone.sessions:
         for giver in placed.taken_over:
             segments.revise(ledger, giver, lambda fact: None if fact.key in taken else fact)
         return
+    new = placed.new
+    if new and has_other_files:
+        span = packed.first_at - COMPACTING, packed.last_at + COMPACTING
+        new = without_twins(
+            new, [f for s in segments.owned(ledger, session, *span) for f in s.facts]
+        )
     # The stream already has those that were taken over, under the session that gave them up.
-    for part, streamed in (([f for f in facts if f.key in taken], False), (placed.new, True)):
+    for part, streamed in (([f for f in facts if f.key in taken], False), (new, True)):
         if kept := list(remembered(part, gone.before)):
-            _keep(ledger, session, pack(kept), written, card_for, streamed)
+            _keep(ledger, session, pack(kept), written, tariff, streamed)
 
 
 def forgotten(ledger: Ledger) -> Forgotten:
@@ -57,7 +69,7 @@ def _seniority(ledger: Ledger, session: int) -> Seniority:
 
 
 def _take_over(
-    ledger: Ledger, giver: int, taker: int, facts: list[Fact], card_for: CardLookup
+    ledger: Ledger, giver: int, taker: int, facts: list[Fact], tariff: Tariff
 ) -> set[int]:
     """Returns the keys that the giver still had. Forgotten ones stay forgotten."""
     taken = segments.disown(ledger, giver, {fact.key for fact in facts})
@@ -67,7 +79,7 @@ def _take_over(
             by_hour[hour_of(fact)].add(fact.key)
     for hour, moved in by_hour.items():
         seen.transfer(ledger, hour, moved, giver, taker)
-    rollups.rebuild(ledger, giver, card_for)
+    rollups.rebuild(ledger, giver, tariff)
     pending.relink(ledger, [giver])
     pending.unsettle(ledger, [giver])
     return taken
@@ -78,11 +90,17 @@ def _keep(
     session: int,
     packed: PackedFacts,
     written: int,
-    card_for: CardLookup,
+    tariff: Tariff,
     streamed: bool,
 ) -> None:
     segments.add(ledger, session, packed, written, streamed=streamed)
-    rollups.add(ledger, session, packed.rollup or roll_up(decompress_facts(packed.facts), card_for))
+    rollup = packed.rollup
+    # The worker that summed them knew neither prices nor the user's terms.
+    if rollup is None or (
+        tariff.has_terms and any(tariff.terms(r.payer, r.model) for r in rollup.spend)
+    ):
+        rollup = roll_up(decompress_facts(packed.facts), tariff)
+    rollups.add(ledger, session, rollup)
     pending.unsettle(ledger, [session])
     if packed.statements:
         statements.add(ledger, session, packed.statements)

@@ -1,14 +1,14 @@
 """Ask each layer of prices in turn. The first that has one wins."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
 
 from otel_pi import __version__
 from otel_pi.accounting.facts import identity
-from otel_pi.accounting.prices import RateCard, RatePeriod, Rates
+from otel_pi.accounting.prices import Listing, RateCard, RatePeriod, Rates, Terms, price_keys
 from otel_pi.pricing import vendors
-from otel_pi.pricing.sources import FALLBACK, PI, PUBLIC, USER, last_download
+from otel_pi.pricing.sources import FALLBACK, FREE, PI, PUBLIC, USER, last_download
 from otel_pi.sessions.models import Catalog, ModelCost
 from otel_pi.sessions.roots import agent_folders
 from otel_pi.settings import Settings
@@ -21,7 +21,9 @@ class PriceBook:
     def __init__(self, settings: Settings, first_folders: Sequence[str] = ()) -> None:
         """Catalogs in `first_folders` are asked before those of this machine's agents."""
         self._first_folders = first_folders
-        self._table = settings.pricing
+        self._settings_table = settings.pricing
+        self._table = {key: p for key, p in settings.pricing.items() if p.has_rates or p.alias}
+        self.terms = _terms_in(settings.pricing)
         self._edition = 0
         self.refresh()
 
@@ -33,15 +35,49 @@ class PriceBook:
         download = last_download()
         # An upgrade brings a list that is likely newer than an old download.
         listed = max(installed, download.modified_ns if download else 0)
-        edition = identity(__version__, listed, self._table, catalog.stat_signatures())
+        edition = identity(__version__, listed, self._settings_table, catalog.stat_signatures())
         if edition != self._edition:
             self._edition, self.catalog = edition, catalog
             self.download = download if listed != installed else None
             self._cards: dict[tuple[str, str], RateCard | None] = {}
+            # Whoever keeps these between runs adds what it has, and takes what is new.
+            self.listings: dict[tuple[str, str], Listing] = {}
+            self._new_listings: dict[tuple[str, str], Listing] = {}
         return edition
 
     def window(self, provider: str, model: str) -> int | None:
-        return self.catalog.window(provider, model)
+        if window := self.catalog.window(provider, model):
+            return window
+        name = self._public_name(*self.resolve(provider, model)[:2])
+        return (self.catalog.window(*name) or self._listing(*name).window) if name else None
+
+    def known_card(self, provider: str, model: str) -> RateCard | None:
+        """The price that others publish, which no typo in the user's own files can have changed."""
+        name = self._public_name(provider, model)
+        if name is None or vendors.is_named_free(model):
+            return None
+        published = (info for info in self.catalog.entries(*name) if info.origin != "models.json")
+        cards = (pi_card(i.origin, "/".join(name), i.cost) for i in published if i.cost)
+        return next(cards, None) or self._listing(*name).card
+
+    def take_new_listings(self) -> dict[tuple[str, str], Listing]:
+        new, self._new_listings = self._new_listings, {}
+        return new
+
+    def _listing(self, provider: str, model: str) -> Listing:
+        if (provider, model) not in self.listings:
+            from otel_pi.pricing.public import listing_of
+
+            found = listing_of(provider, model, self.download)
+            self.listings[provider, model] = self._new_listings[provider, model] = found
+        return self.listings[provider, model]
+
+    def _public_name(self, provider: str, model: str) -> tuple[str, str] | None:
+        """Whose model it is, and what they call it. None for a local or an unknown one."""
+        if self.is_local(provider):
+            return None
+        is_known = provider in vendors.PUBLIC_IDS or self.catalog.has_provider(provider)
+        return (provider, model) if is_known else vendors.behind_proxy(model)
 
     def card(self, provider: str, model: str) -> RateCard | None:
         cards = self._cards
@@ -54,7 +90,7 @@ class PriceBook:
         """Each layer's answer, strongest first. Later layers cost more to ask."""
         yield from self._named_layers(provider, model)
         if (fallback := self._table.get("*")) and fallback.alias:
-            named = self._named_layers(*_target(provider, fallback.alias))
+            named = self._named_layers(*_target(provider, fallback.alias), is_alias=True)
             yield FALLBACK, next((card for _, card in named if card), None)
         else:
             yield FALLBACK, self._user_card(FALLBACK, "*")
@@ -63,7 +99,7 @@ class PriceBook:
         """The provider and model after the user's aliases, and the key of their own price."""
         followed = {"*"}
         while True:
-            keys = (f"{provider}/{model}", f"{provider}/*", model)
+            keys = price_keys(provider, model)
             key = next((key for key in keys if key in self._table and key not in followed), "")
             if not (key and (alias := self._table[key].alias)):
                 return provider, model, key
@@ -73,24 +109,23 @@ class PriceBook:
     def is_local(self, provider: str) -> bool:
         return vendors.is_local(provider, self.catalog.addresses(provider))
 
-    def _named_layers(self, provider: str, model: str) -> Iterator[tuple[str, RateCard | None]]:
-        *renamed, key = self.resolve(provider, model)
-        # Whoever gives a local model an alias wants the other model's price.
-        is_local = renamed == [provider, model] and self.is_local(provider)
-        provider, model = renamed
+    def _named_layers(
+        self, provider: str, model: str, is_alias: bool = False
+    ) -> Iterator[tuple[str, RateCard | None]]:
+        asked = provider, model
+        provider, model, key = self.resolve(provider, model)
+        is_alias = is_alias or (provider, model) != asked
         yield USER, self._user_card(USER, key)
-
-        known = provider in vendors.PUBLIC_IDS or self.catalog.has_provider(provider)
-        vendor = None if known or is_local else vendors.behind_proxy(model)
-        yield PI, self._pi_card(provider, model, is_local) or (vendor and self._pi_card(*vendor))
-
-        listed = (provider, model) if known else vendor
-        if listed and not is_local:
-            from otel_pi.pricing.public import public_card
-
-            yield PUBLIC, public_card(*listed, self.download)
-        else:
-            yield PUBLIC, None
+        if vendors.is_named_free(model):
+            yield FREE, _card(FREE, model, [Rates(0, 0, 0, 0)])
+        # Whoever gives a local model an alias wants the other model's price.
+        is_local = self.is_local(provider) and not is_alias
+        name = self._public_name(provider, model)
+        name = name or (vendors.behind_proxy(model) if is_alias else None)
+        yield PI, self._pi_card(provider, model, is_local) or (name and self._pi_card(*name))
+        card = name and self._listing(*name).card
+        # An alias may be a bare public id, whichever provider it is used with.
+        yield PUBLIC, card or (self._listing("", model).card if is_alias else None)
 
     def _user_card(self, source: str, key: str) -> RateCard | None:
         if (price := self._table.get(key)) is None:
@@ -103,6 +138,18 @@ class PriceBook:
             if info.cost and not (own_only and info.origin != "models.json"):
                 return pi_card(info.origin, f"{provider}/{model}", info.cost)
         return None
+
+
+def _terms_in(table: Mapping[str, Price]) -> dict[int, Terms]:
+    """A key with a price of its own is not overridden by a more general one."""
+    if not any(price.override or price.multiplier is not None for price in table.values()):
+        return {}
+    return {
+        identity(key): Terms(
+            p.multiplier, bool(p.override) if p.has_rates or p.alias else p.override
+        )
+        for key, p in table.items()
+    }
 
 
 def pi_card(source: str, key: str, cost: ModelCost) -> RateCard:

@@ -12,7 +12,7 @@ from genai_prices import types
 from genai_prices.data_snapshot import get_snapshot
 
 from otel_pi import clock
-from otel_pi.accounting.prices import RateCard, RatePeriod, Rates
+from otel_pi.accounting.prices import Listing, RateCard, RatePeriod, Rates
 from otel_pi.pricing.sources import PUBLIC, Download
 from otel_pi.pricing.vendors import PUBLIC_IDS
 from otel_pi.sessions.blocks import read_small
@@ -53,14 +53,20 @@ def _providers(downloaded: Download | None) -> list[types.Provider]:
     return get_snapshot().providers
 
 
-def public_card(provider: str, model: str, downloaded: Download | None) -> RateCard | None:
+def listing_of(provider: str, model: str, downloaded: Download | None) -> Listing:
+    """Without a provider, the model is looked for in its maker's list."""
     providers = _providers(downloaded)
-    listed = next((p for p in providers if p.id == PUBLIC_IDS.get(provider)), None)
+    if provider:
+        listed = next((p for p in providers if p.id == PUBLIC_IDS.get(provider)), None)
+    else:
+        makers = (p for p in providers if p.model_match and p.model_match.is_match(model.lower()))
+        listed = next((p for p in makers if p.find_model(model, all_providers=providers)), None)
     found = listed.find_model(model, all_providers=providers) if listed else None
     if listed is None or found is None or not _is_same_model(model, found):
-        return None
+        return Listing()
     periods = _periods(found)
-    return RateCard(PUBLIC, f"{listed.id}/{found.id}", periods) if periods else None
+    card = RateCard(PUBLIC, f"{listed.id}/{found.id}", periods) if periods else None
+    return Listing(card, found.context_window)
 
 
 def _periods(model: types.ModelInfo) -> tuple[RatePeriod, ...]:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from otel_pi.settings import state_folder
 
 USER = "your table"
+RECORDED = "recorded by Pi"
+FREE = "its name"
 PI = "Pi's catalogs"
 PUBLIC = "public list"
 FALLBACK = "your fallback"

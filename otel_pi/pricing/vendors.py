@@ -53,6 +53,9 @@ HOSTS = ("baseten", "bedrock", "cerebras", "fireworks", "groq", "openrouter", "t
 OPEN_WEIGHTS = r"gpt-oss|gemma|llama|qwen|phi-?\d|distill|gguf|[-:]\d+(\.\d+)?b\b|deepseek-(r1|v3)"
 
 
+_ROUTE_END = re.compile(r"[/:@|]|__|\.(?=[a-z])")
+
+
 def is_local(provider: str, addresses: Iterable[str] = ()) -> bool:
     by_name = re.search(LOCAL_PROVIDER, provider, re.IGNORECASE)
     return bool(by_name) or any(re.search(LOCAL_ADDRESS, address) for address in addresses)
@@ -60,12 +63,24 @@ def is_local(provider: str, addresses: Iterable[str] = ()) -> bool:
 
 def behind_proxy(model: str) -> tuple[str, str] | None:
     """The vendor and model that an unknown provider passes on, if that is beyond doubt."""
-    vendor, _, rest = model.lower().partition("/")
-    if vendor not in HOSTS and re.search(OPEN_WEIGHTS, model, re.IGNORECASE):
-        return None
-    if rest and vendor in PUBLIC_IDS:
-        return vendor, rest
-    if rest and is_local(vendor):
-        return None
-    bare = model.lower().rpartition("/")[2]
-    return next(((maker, bare) for start, maker in FAMILIES.items() if re.match(start, bare)), None)
+    name = model.lower()
+    # A gateway may put its route before the name: `global:`, `eu/`, `us.anthropic.`.
+    for start in (0, *(separator.end() for separator in _ROUTE_END.finditer(name))):
+        vendor, _, rest = name[start:].partition("/")
+        if rest and is_local(vendor):
+            return None
+        if rest and vendor in PUBLIC_IDS and (vendor in HOSTS or not _is_open(rest)):
+            return vendor, rest
+        maker = next((m for family, m in FAMILIES.items() if re.match(family, name[start:])), None)
+        if maker and not rest and not _is_open(name):
+            return maker, name[start:]
+    return None
+
+
+def _is_open(model: str) -> bool:
+    return bool(re.search(OPEN_WEIGHTS, model))
+
+
+def is_named_free(model: str) -> bool:
+    """OpenRouter has `:free`, and OpenCode `-free`."""
+    return bool(re.search(r"[-:/]free$", model, re.IGNORECASE))

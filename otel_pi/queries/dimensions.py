@@ -16,7 +16,9 @@ class Dimension(NamedTuple):
 
 _LOCAL = "r.quarter * 900, 'unixepoch', 'localtime'"
 IS_DELEGATED = f"(s.parent IS NOT NULL OR r.kind IN {DELEGATED_KINDS})"
-IS_SUBSCRIBED = "(r.provider IN (SELECT value FROM json_each(:subscriptions)))"
+IS_SUBSCRIBED = (
+    "iif(:subscriptions IS NULL, r.plan, r.payer IN (SELECT value FROM json_each(:subscriptions)))"
+)
 
 DIMENSIONS = {
     "day": Dimension(f"date({_LOCAL})", "time"),
@@ -26,6 +28,7 @@ DIMENSIONS = {
     "model": Dimension("r.model", "call"),
     "provider": Dimension("r.provider", "call"),
     "agent": Dimension("s.agent", "session"),
+    "branch": Dimension("r.branch", "call"),
     "billing": Dimension(f"iif({IS_SUBSCRIBED}, 'subscription', 'metered')", "call"),
     "kind": Dimension("r.kind", "call"),
     "tool": Dimension("r.tool", "call"),

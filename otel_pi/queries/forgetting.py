@@ -38,6 +38,8 @@ def of_project(accounts: Accounts, project: str) -> Removal:
     found = sessions.in_project(accounts.ledger, project)
     if not found:
         known = {session.project for session in sessions.latest_first(accounts.ledger)}
+        if len(alike := sorted(name for name in known if name.endswith(f"/{project}"))) > 1:
+            raise UserError(f"{project!r} could be {' or '.join(alike)}; name one")
         raise UserError(f"no project is named {project!r}{suggestion(project, known)}")
     return Removal(f"project {project}", tuple(found), project)
 

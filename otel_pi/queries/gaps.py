@@ -7,13 +7,14 @@ takes in that session a lower bound, and a file of no known session does so to t
 from collections.abc import Iterator
 
 from otel_pi.accounting.facts import ASSISTANT
-from otel_pi.accounting.rollup import SpendRow
+from otel_pi.accounting.rollup import empty_row
 from otel_pi.clock import QUARTER
 from otel_pi.ledger import files, sessions, skips
 from otel_pi.ledger.sessions import Session
 from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.rows import ExtraRow
 from otel_pi.queries.selection import Period
+from otel_pi.sessions.projects import is_excluded
 
 
 def sessions_with_gaps(accounts: Accounts) -> set[int]:
@@ -24,7 +25,12 @@ def sessions_with_gaps(accounts: Accounts) -> set[int]:
 
 def unread_paths(accounts: Accounts) -> int:
     """Files and folders that may hold anyone's spend, of any time."""
-    return len(accounts.unreadable) + len(skips.uncounted_files(accounts.ledger))
+    return len(accounts.unreadable) + len(uncounted_files(accounts))
+
+
+def uncounted_files(accounts: Accounts) -> list[str]:
+    found = skips.uncounted_files(accounts.ledger)
+    return [path for path in found if not is_excluded(accounts.settings.exclude, path, "")]
 
 
 def was_going_on(session: Session, period: Period) -> bool:
@@ -40,5 +46,5 @@ def stand_ins(accounts: Accounts, with_gaps: set[int], period: Period) -> Iterat
             continue
         session = sessions.get(ledger, number)
         if was_going_on(session, period) and sessions.is_visible(ledger, number):
-            quarter = min(session.active_at, period.until - 1) // QUARTER
-            yield number, SpendRow(quarter, session.provider, session.model, ASSISTANT)
+            at = min(session.active_at, period.until - 1)
+            yield number, empty_row(at, session.provider, session.model, ASSISTANT)

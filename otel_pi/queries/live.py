@@ -1,6 +1,7 @@
 """The sessions and the periods that count as now."""
 
 from otel_pi import clock
+from otel_pi.ingest.exclusion import has_excluded_file
 from otel_pi.ledger import sessions
 from otel_pi.ledger.sessions import Session
 from otel_pi.queries.accounts import Accounts
@@ -14,7 +15,8 @@ def active_sessions(accounts: Accounts, now: int) -> list[Session]:
     with ledger.reading():
         recent = sessions.active(ledger, since, now + clock.DAY)[: settings.label_limit]
         waiting = {session.root for session in recent} - {session.number for session in recent}
-        return recent + [sessions.get(ledger, root) for root in waiting if root]
+        active = recent + [sessions.get(ledger, root) for root in waiting if root]
+        return [s for s in active if not has_excluded_file(ledger, s, settings.exclude)]
 
 
 def spend_windows(now: int) -> dict[str, Period]:

@@ -6,14 +6,17 @@ from collections import defaultdict
 from msgspec import structs
 
 from otel_pi import clock
-from otel_pi.accounting.prices import RateCard, Rates
+from otel_pi.accounting.plans import is_subscription
+from otel_pi.accounting.prices import RateCard, Rates, Tariff
 from otel_pi.accounting.totals import Totals
 from otel_pi.ledger import rates
 from otel_pi.ledger.rates import ModelName
+from otel_pi.pricing.sources import RECORDED
 from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.answers import Amount, Answer, amount, usd
 from otel_pi.queries.selection import EVERYTHING, Selection
 from otel_pi.queries.totals import totals_by
+from otel_pi.queries.wrong_rates import WrongRate, wrong_rates
 from otel_pi.settings import config_path
 
 
@@ -50,7 +53,10 @@ class PricedModel(Amount, kw_only=True):
     local: bool
     subscription: bool
     layers: list[Layer]
+    # The layer that decided the cost of most of its tokens.
     winner: str | None
+    multiplier: float | None
+    override: bool
     # What the ledger's estimates were made with, which every process shares.
     price: PriceInForce | None
     reported_calls: int
@@ -62,6 +68,7 @@ class PricedModel(Amount, kw_only=True):
 
 class PricesReport(Answer, kw_only=True):
     models: list[PricedModel]
+    wrong_rates: list[WrongRate]
     config: str
     public_list_downloaded: str | None
 
@@ -86,6 +93,9 @@ def prices_report(
     download = accounts.prices.download
     return PricesReport(
         models=sorted(models, key=lambda model: (-model.cost_usd, model.id)),
+        wrong_rates=[
+            w for w in wrong_rates(accounts, selection) if (w.provider, w.model) in chosen
+        ],
         config=config_path(),
         public_list_downloaded=clock.iso(download.modified_ns // 10**6) if download else None,
     )
@@ -101,7 +111,9 @@ def _model(
         used.get(pricing, Totals()) for pricing in ("reported", "estimated", "unpriced")
     )
     renamed, is_local = book.resolve(*name)[:2], book.is_local(provider)
-    needs_price = not winner and (unpriced.calls or not reported.cost)
+    needs_price = not winner and (unpriced.calls or not reported.spend)
+    was_recorded = reported.spend.tokens > estimated.spend.tokens
+    terms = Tariff(book.terms).terms(*name)
     return PricedModel(
         **amount(reported + estimated + unpriced).fields(),
         id=joined,
@@ -109,9 +121,12 @@ def _model(
         model=model,
         alias="/".join(filter(None, renamed)) if renamed != name else None,
         local=is_local,
-        subscription=provider in accounts.settings.subscriptions,
+        subscription=is_subscription(accounts.settings.subscriptions, provider, now, False)
+        or any(totals.subscription for totals in used.values()),
         layers=layers,
-        winner=winner.layer if winner else None,
+        winner=RECORDED if was_recorded else winner.layer if winner else None,
+        multiplier=terms.multiplier if terms else None,
+        override=bool(terms and terms.override),
         price=_price(stored, now) or (winner.price if winner else None),
         reported_calls=reported.calls,
         reported_usd=usd(reported.cost),

@@ -43,7 +43,8 @@ def selected_rows(
 def conditions(accounts: Accounts, selection: Selection) -> Rows:
     """All but the period."""
     terms = ["1"]
-    parameters: dict[str, Any] = {"subscriptions": json_array(accounts.settings.subscriptions)}
+    listed = accounts.settings.subscriptions
+    parameters: dict[str, Any] = {"subscriptions": None if listed is None else json_array(listed)}
     if selection.root is not None:
         terms.append("r.session IN (SELECT number FROM sessions WHERE root = :root)")
         parameters["root"] = selection.root
@@ -91,5 +92,5 @@ def _cut(ledger: Ledger, table: RollupTable, edge: Period) -> Iterator[ExtraRow]
             for fact in segment.facts
             if edge.since <= fact.at < edge.until
         )
-        rollup = roll_up(facts, rates.lookup(ledger))
+        rollup = roll_up(facts, rates.StoredTariff(ledger))
         yield from ((session, row) for row in getattr(rollup, table.name))

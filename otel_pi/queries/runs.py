@@ -39,7 +39,7 @@ def work_of(accounts: Accounts, session: Session) -> tuple[list[Work], Work]:
     """Each run's, and that between runs."""
     ledger = accounts.ledger
     facts, limits = facts_in_order(ledger, session.number), accounts.settings.anomalies
-    steps = replay(facts, rates.lookup(ledger), accounts.prices.window, limits)
+    steps = replay(facts, rates.StoredTariff(ledger), accounts.prices.window, limits)
     return _by_run(steps, list(_children(ledger, session)))
 
 

@@ -15,7 +15,7 @@ from otel_pi.accounting.facts import (
     Call,
     CompactionNote,
 )
-from otel_pi.accounting.prices import CardLookup
+from otel_pi.accounting.prices import Tariff
 from otel_pi.accounting.rollup import total_of
 from otel_pi.accounting.steps import CallStep, Outcome, ToolStep, trace_id
 from otel_pi.ledger import rates, sessions
@@ -102,18 +102,18 @@ def session_report(accounts: Accounts, session: Session, since: int = 0) -> Sess
     """With `since`, only the runs that ended after it."""
     ledger, limits = accounts.ledger, accounts.settings.anomalies
     with ledger.reading():
-        card_for, (runs, between) = rates.lookup(ledger), work_of(accounts, session)
+        tariff, (runs, between) = rates.StoredTariff(ledger), work_of(accounts, session)
         kept = {n: work for n, work in enumerate(runs) if work.run and work.run.end > since}
         has_between = not since and bool(between.steps or between.children)
         family = sessions.with_descendants(ledger, [session.number])
         with_gaps = gaps.sessions_with_gaps(accounts) & family
-        summaries = [_run(index, work, card_for, limits) for index, work in kept.items()]
+        summaries = [_run(index, work, tariff, limits) for index, work in kept.items()]
         everything = [*kept.values(), *[between] * has_between]
         return SessionReport(
             session=about(session),
-            totals=_usage(everything, card_for, len(with_gaps)),
+            totals=_usage(everything, tariff, len(with_gaps)),
             runs=summaries,
-            between_runs=_usage([between], card_for) if has_between else None,
+            between_runs=_usage([between], tariff) if has_between else None,
             anomalies=[
                 anomaly
                 for work, run in zip(everything, [*summaries, None], strict=False)
@@ -123,14 +123,14 @@ def session_report(accounts: Accounts, session: Session, since: int = 0) -> Sess
         )
 
 
-def _run(index: int, work: Work, card_for: CardLookup, limits: Thresholds) -> RunSummary:
+def _run(index: int, work: Work, tariff: Tariff, limits: Thresholds) -> RunSummary:
     run = work.run
     assert run is not None
     replies = [s for s in work.steps if isinstance(s, CallStep) and s.call.kind == ASSISTANT]
     tools = [step.tool for step in work.steps if isinstance(step, ToolStep)]
     window_shares = (step.call.spend.prompt / step.window for step in replies if step.window)
     return RunSummary(
-        **_usage([work], card_for).fields(),
+        **_usage([work], tariff).fields(),
         index=index,
         trace_id=f"{trace_id(run.trace.key):032x}",
         start=clock.iso(run.start),
@@ -144,29 +144,29 @@ def _run(index: int, work: Work, card_for: CardLookup, limits: Thresholds) -> Ru
         tool_errors=sum(tool.failed for tool in tools),
         peak_prompt_tokens=max((step.call.spend.prompt for step in replies), default=0),
         peak_window_share=max(window_shares, default=None),
-        waterfall=waterfall(run.start, work, card_for, limits.major_contributor_tokens),
+        waterfall=waterfall(run.start, work, tariff, limits.major_contributor_tokens),
     )
 
 
-def _usage(works: Sequence[Work], card_for: CardLookup, unread: int = 0) -> WorkUsage:
+def _usage(works: Sequence[Work], tariff: Tariff, unread: int = 0) -> WorkUsage:
     parts: dict[str, list[Call | CompactionNote]] = defaultdict(list)
     for work in works:
         for paid in work.own_paid():
             kind = paid.kind if isinstance(paid, Call) else COMPACTION
             parts[_PART_OF_KIND.get(kind, "other")].append(paid)
         parts[SUBAGENTS] += (paid for child in work.children for paid in child.paid)
-    by_part = {part: _call_usage(parts[part], card_for) for part in PARTS if parts[part]}
+    by_part = {part: _call_usage(parts[part], tariff) for part in PARTS if parts[part]}
     return WorkUsage(
-        **_call_usage([p for paid in parts.values() for p in paid], card_for, unread).fields(),
+        **_call_usage([p for paid in parts.values() for p in paid], tariff, unread).fields(),
         requests=len(parts["replies"]),
         parts={part: usage for part, usage in by_part.items() if usage.calls},
     )
 
 
 def _call_usage(
-    paid: Sequence[Call | CompactionNote], card_for: CardLookup, unread: int = 0
+    paid: Sequence[Call | CompactionNote], tariff: Tariff, unread: int = 0
 ) -> CallUsage:
-    totals = total_of(paid, card_for)
+    totals = total_of(paid, tariff)
     totals.gaps = unread
     spend, calls = totals.spend, [call for call in paid if isinstance(call, Call)]
     missing = sum(call.incomplete and not call.all_zero for call in calls)

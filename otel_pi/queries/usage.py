@@ -13,6 +13,7 @@ from otel_pi.queries.dimensions import DIMENSIONS
 from otel_pi.queries.family import Family, Member
 from otel_pi.queries.selection import ALL_TIME, EVERYTHING, Selection
 from otel_pi.queries.totals import Activity, activity, selected_sessions, totals_by, whole
+from otel_pi.queries.wrong_rates import WrongRate, wrong_rates
 from otel_pi.text import UNKNOWN
 
 
@@ -23,6 +24,8 @@ class UsageTotals(Figures, kw_only=True):
     sessions: int
     skipped_lines: int
     unreadable_paths: int
+    # Files that hold usage in a form that cannot be read. Each is one of the skipped lines too.
+    uncounted_files: int
 
 
 class Row(Figures, kw_only=True):
@@ -70,6 +73,7 @@ class UsageReport(Answer, kw_only=True):
     until: str | None
     totals: UsageTotals
     rows: list[Row]
+    wrong_rates: list[WrongRate]
 
 
 def usage_report(
@@ -92,6 +96,9 @@ def usage_report(
             tool_errors=used.tool_errors,
             sessions=len(members),
             skipped_lines=_skipped_lines(accounts, selection),
+            uncounted_files=len(gaps.uncounted_files(accounts))
+            if selection.is_of_any_session
+            else 0,
             unreadable_paths=len(accounts.unreadable) if selection.is_of_any_session else 0,
         )
     return UsageReport(
@@ -99,6 +106,7 @@ def usage_report(
         since=clock.iso(period.since) if period.since != ALL_TIME.since else None,
         until=clock.iso(period.until) if period.until != ALL_TIME.until else None,
         totals=totals,
+        wrong_rates=wrong_rates(accounts, selection),
         rows=sorted(rows, key=lambda row: (_rank(by, row), row.id)),
     )
 
@@ -111,7 +119,7 @@ def _rank(by: str, row: Row) -> float:
 
 def _skipped_lines(accounts: Accounts, selection: Selection) -> int:
     ledger = accounts.ledger
-    unread = len(skips.uncounted_files(ledger)) if selection.is_of_any_session else 0
+    unread = len(gaps.uncounted_files(accounts)) if selection.is_of_any_session else 0
     if not (skipped := skips.by_session(ledger)):
         return unread
     chosen = selected_sessions(accounts, selection._replace(period=ALL_TIME)) & skipped.keys()

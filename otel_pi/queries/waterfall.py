@@ -7,7 +7,7 @@ from msgspec import UNSET, UnsetType
 from otel_pi import clock
 from otel_pi.accounting.facts import ASSISTANT, COMPACTION, SUBAGENT, TOOL, Call, CompactionNote
 from otel_pi.accounting.failures import ABORTED, OTHER
-from otel_pi.accounting.prices import CardLookup
+from otel_pi.accounting.prices import Tariff
 from otel_pi.accounting.rollup import total_of
 from otel_pi.accounting.steps import CallStep, FailedCompactionStep, ToolStep
 from otel_pi.queries.answers import Answer, usd
@@ -42,7 +42,7 @@ class PaidBar(Bar, kw_only=True):
     session: str | UnsetType = UNSET
 
 
-def waterfall(began: int, work: Work, card_for: CardLookup, major_tokens: int) -> list[Bar]:
+def waterfall(began: int, work: Work, tariff: Tariff, major_tokens: int) -> list[Bar]:
     """In order of their start."""
 
     def timed(kind: str, name: str, error: str | None, start: int, end: int) -> Bar:
@@ -69,14 +69,14 @@ def waterfall(began: int, work: Work, card_for: CardLookup, major_tokens: int) -
             error = ABORTED if step.note.aborted else "failed"
             bar = timed(COMPACTION, step.note.reason, error, step.start, step.end)
         elif isinstance(step, CallStep):
-            bar = _call(timed(*_described(step), step.start, step.end), step.call, card_for)
+            bar = _call(timed(*_described(step), step.start, step.end), step.call, tariff)
         else:
             continue
         bar.estimated_time, bar.anomalies = step.estimated, [a.rule for a in step.anomalies]
         bars.append(bar)
     for child, paid in work.children:
         whole = _paid(
-            timed(SUBAGENT, child.subagent, None, child.started, child.active_at), paid, card_for
+            timed(SUBAGENT, child.subagent, None, child.started, child.active_at), paid, tariff
         )
         whole.session = child.id
         bars.append(whole)
@@ -98,16 +98,16 @@ def _tool(bar: Bar, step: ToolStep, major_tokens: int) -> ToolBar:
     return ToolBar(**bar.fields(), result_tokens=tokens, major_contributor=is_major)
 
 
-def _call(bar: Bar, call: Call, card_for: CardLookup) -> PaidBar:
-    paid = _paid(bar, [call], card_for)
+def _call(bar: Bar, call: Call, tariff: Tariff) -> PaidBar:
+    paid = _paid(bar, [call], tariff)
     first_token = call.observed.first_token if call.observed else None
     paid.http_statuses = list(call.statuses)
     paid.first_token_seconds = None if first_token is None else first_token / clock.SECOND
     return paid
 
 
-def _paid(bar: Bar, paid: Sequence[Call | CompactionNote], card_for: CardLookup) -> PaidBar:
-    totals = total_of(paid, card_for)
+def _paid(bar: Bar, paid: Sequence[Call | CompactionNote], tariff: Tariff) -> PaidBar:
+    totals = total_of(paid, tariff)
     return PaidBar(
         **bar.fields(),
         prompt_tokens=totals.spend.prompt,

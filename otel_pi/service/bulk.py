@@ -102,6 +102,7 @@ def _main() -> None:
             else:
                 read_again(ingest, in_background=True)
                 DetailMeter(accounts_of(ingest)).advance(clock.now())
+            ingest.save_listings()
     except UserError as error:
         _tell(News(failure=printable(str(error))))
 

@@ -167,7 +167,7 @@ class Tail:
         rounds = ingest.rounds(paths)
         while jobs := await in_thread(lambda: next(rounds, None)):
             work = sum(job.weight for job in jobs)
-            if work <= LIVE_BYTES:
+            if work <= LIVE_BYTES and not any(job.is_archive for job in jobs):
                 await in_thread(ingest.commit, jobs, [await read_live(job) for job in jobs])
             elif work < PARALLEL_BYTES or was_done_apart:
                 await in_thread(ingest.run, jobs)
@@ -191,4 +191,5 @@ class Tail:
         if not self._has_detail_backlog:
             DetailMeter(accounts).advance(now)
         self._snapshots.save(ledger)
+        self._ingest.save_listings()
         return has_counted_all

@@ -7,7 +7,6 @@ so that one piece of logic serves both plain files and aiofiles.
 import os
 import stat
 from collections.abc import Generator
-from io import FileIO
 from typing import NamedTuple, TypeVar
 
 from xxhash import xxh3_64_digest
@@ -82,20 +81,16 @@ def open_regular(path: str, flags: int = os.O_RDONLY) -> int:
     return descriptor
 
 
-def read_with(path: str, reader: Reader[T]) -> T:
-    with FileIO(path, opener=open_regular) as file:
-        try:
-            offset, size = next(reader)
-            while True:
-                file.seek(offset)
-                offset, size = reader.send(file.read(size))
-        except StopIteration as finished:
-            result: T = finished.value
-            return result
-
-
 def read_small(path: str, limit: int = limits.SIDE_FILE_BYTES) -> bytes:
     with open(path, "rb", opener=open_regular) as file:
         if os.fstat(file.fileno()).st_size > limit:
             raise OSError(0, f"Larger than {limit // limits.MIB} MiB", path)
         return file.read()
+
+
+def text_of(path: str) -> str:
+    """Empty for a file that cannot be read."""
+    try:
+        return read_small(path).decode(errors="replace")
+    except (OSError, ValueError):
+        return ""

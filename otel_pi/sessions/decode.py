@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, get_args
 import msgspec
 
 from otel_pi import limits
-from otel_pi.sessions.entries import AnyEntry, Entry, Header, Title, Unknown
+from otel_pi.sessions.entries import AnyEntry, Entry, Title, Unknown
 
 Reason = Literal["invalid_json", "invalid_field", "too_deep", "too_long", "no_header"]
 REASONS: tuple[str, ...] = get_args(Reason)
@@ -25,6 +25,8 @@ _MOST_REPAIRS = 24
 # After this many, a list with a bad item goes whole, so that it cannot use up the rest.
 _MOST_ITEM_REPAIRS = 12
 _PADDING = "\0 \t\r\n"
+# What a job wrote to its log between two events. In a session file it is damage all the same.
+PLAIN_TEXT = "not JSON, but plain text"
 _NOT_A_NUMBER = "not a finite number"
 
 
@@ -60,7 +62,11 @@ def decode_lines(block: bytes | memoryview, offset: int, flaws: list[Flaw]) -> I
     for line in io.BytesIO(block):
         try:
             yield Line(_DECODER.decode(line), line)
-        except _FAILURES:
+        except _FAILURES as failure:
+            if unknown := _of_unknown_type(line, failure):
+                yield Line(unknown, line)
+                offset += len(line)
+                continue
             problems: list[tuple[Reason, str]] = []
             try:
                 for part in line.split(b"\r") if _CR_ONLY in line else (line,):
@@ -70,6 +76,22 @@ def decode_lines(block: bytes | memoryview, offset: int, flaws: list[Flaw]) -> I
                 problems = [("too_long", "the line is damaged, and too long to repair in memory")]
             flaws.extend(Flaw(offset, *problem) for problem in problems[:1])
         offset += len(line)
+
+
+class _Ids(msgspec.Struct, rename="camel"):
+    id: str | None = None
+    parent_id: str | None = None
+
+
+def _of_unknown_type(line: bytes, failure: Exception) -> Unknown | None:
+    """Most lines of an event log are such, so they are spared the slow repair."""
+    if not str(failure).endswith("at `$.type`"):
+        return None
+    try:
+        ids = msgspec.json.decode(line, type=_Ids)
+    except _FAILURES:
+        return None
+    return Unknown(ids.id, ids.parent_id)
 
 
 def is_whole_entry(text: bytes) -> bool:
@@ -85,11 +107,9 @@ def is_whole_entry(text: bytes) -> bool:
     return True
 
 
-def find_header(block: bytes | memoryview, flaws: list[Flaw]) -> Header | None:
-    for entry, _ in decode_lines(block, 0, flaws):
-        if not isinstance(entry, Title):
-            return entry if isinstance(entry, Header) else None
-    return None
+def first_entries(block: bytes | memoryview) -> Iterator[Entry]:
+    """Decoded one at a time, since the first is nearly always the header that is wanted."""
+    return (entry for entry, _ in decode_lines(block, 0, []) if not isinstance(entry, Title))
 
 
 def _salvage(text: str, problems: list[tuple[Reason, str]]) -> Iterator[Line]:
@@ -99,7 +119,8 @@ def _salvage(text: str, problems: list[tuple[Reason, str]]) -> Iterator[Line]:
         yield _repair(_load(text), problems)
         return
     except _Unusable as failure:
-        problems.append((failure.reason, failure.detail))
+        is_plain_text = not text.startswith("{") and '"usage"' not in text
+        problems.append((failure.reason, PLAIN_TEXT if is_plain_text else failure.detail))
     # Before 0.84.4, Pi glued the next entry onto a torn line. Both halves were paid for.
     for match, _ in zip(_ENTRY_START.finditer(text, 1), range(_MOST_REPAIRS), strict=False):
         halves = []

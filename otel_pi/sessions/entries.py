@@ -1,9 +1,9 @@
 """The parts of Pi's entries that totals need. The decoder skips the rest without building it."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, TypeVar
 
-from msgspec import Meta, Raw, Struct, field
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType, field, structs
 
 from otel_pi import limits
 
@@ -16,6 +16,8 @@ EpochMillis = Annotated[int, Meta(ge=0, le=2**53)]
 
 ABSENT = Raw(b"null")
 EMPTY = Raw()
+# OpenClaw writes what it has delivered to a chat as a reply of one of these. No model was asked.
+ECHO_MODELS = frozenset({"delivery-mirror", "gateway-injected"})
 # The `customType` of the entries that our own Pi extension writes.
 EXTENSION = "otel-pi"
 BUILTIN_TOOLS = frozenset(
@@ -29,6 +31,8 @@ class Record(Struct, rename="camel", gc=False):
 
 class Cost(Record):
     total: Dollars | None = None
+    # The provider said what it billed, so a total of zero means free.
+    total_from_provider: bool | UnsetType = UNSET
 
 
 class Usage(Record):
@@ -41,6 +45,8 @@ class Usage(Record):
     cost: Cost | Dollars | None = None
     # Ours, not Pi's: the decoder sets it when it had to drop a token count.
     damaged: bool = False
+    # oh-my-pi's name for `reasoning`.
+    reasoning_tokens: Tokens | UnsetType | None = UNSET
 
 
 class ContentBlock(Record):
@@ -189,6 +195,40 @@ class Label(Entry, tag="label"):
 class Title(Entry, tag="title"):
     """oh-my-pi writes this line above the header."""
 
+    title: Name = ""
+
+
+class CustomRole(Message, tag="custom"):
+    """How a `custom_message` appears among events."""
+
+    custom_type: Name = ""
+    content: Raw = ABSENT
+    details: Raw = ABSENT
+
+
+class Event(Entry):
+    """What `pi --mode json` prints in the place of entries. An event has no id and no time."""
+
+
+class MessageEnd(Event, tag="message_end"):
+    """Other events repeat the message, but only this one has its final form."""
+
+    message: Assistant | ToolResult | User | System | Shell | CustomRole | None = None
+
+
+class CompactionResult(Record):
+    summary: str = ""
+    tokens_before: Tokens = 0
+    usage: Usage | None = None
+
+
+class CompactionEnd(Event, tag="compaction_end"):
+    result: CompactionResult | None = None
+
+
+class EntryAppended(Event, tag="entry_appended"):
+    entry: Raw = ABSENT
+
 
 class Unknown(Entry, tag="\0unknown"):
     """An entry of a type or role that holds nothing to count. It keeps its place in the tree."""
@@ -210,4 +250,23 @@ AnyEntry = (
     | CustomMessage
     | Label
     | Title
+    | MessageEnd
+    | CompactionEnd
+    | EntryAppended
 )
+
+RecordType = TypeVar("RecordType", bound=Record)
+
+
+def as_keyed(record: RecordType) -> RecordType:
+    """Ledgers hold keys that were made before these fields were read, and those must not change."""
+    if isinstance(record, Usage):
+        cost = record.cost
+        cost = Cost(cost.total) if isinstance(cost, Cost) else cost
+        return structs.replace(record, cost=cost, reasoning_tokens=UNSET)
+    inner = {
+        name: as_keyed(value)
+        for name in ("message", "usage")
+        if (value := getattr(record, name, None)) is not None
+    }
+    return structs.replace(record, **inner)

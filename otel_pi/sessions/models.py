@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Meta
 
 from otel_pi import limits
-from otel_pi.sessions.blocks import read_small
+from otel_pi.sessions.blocks import read_small, text_of
 from otel_pi.sessions.entries import Record
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ class ModelInfo(NamedTuple):
 class Catalog:
     def __init__(self, agent_folders: Sequence[str]) -> None:
         self._folders = agent_folders
-        self._install = _find_install()
+        self._install = _find_install(agent_folders)
         self._documents: dict[str, dict[str, Any]] = {}
         self._models: dict[tuple[str, str], list[ModelInfo]] = {}
 
@@ -194,10 +194,16 @@ def cost_in(rates: object) -> ModelCost | None:
     return cost if cost.input or cost.output else None
 
 
-def _find_install() -> str | None:
-    """The folder of catalogs in Pi's npm package."""
+def _find_install(agent_folders: Sequence[str]) -> str | None:
+    """The folder of catalogs in Pi's package, from npm or from Pi's own installer."""
     starts = [os.path.realpath(os.path.join(folder, "pi")) for folder in os.get_exec_path()]
     starts = [path for path in starts if "node_modules" in path and os.path.exists(path)]
+    for install in (os.path.join(folder, "install") for folder in agent_folders):
+        releases = os.path.join(install, "releases")
+        if version := text_of(os.path.join(install, "current-version")).strip():
+            starts.append(os.path.join(releases, os.path.basename(version), _PACKAGE))
+        else:
+            starts += sorted(glob.glob(os.path.join(glob.escape(releases), "*", _PACKAGE)))[-1:]
     for prefix in _NPM_PREFIXES:
         starts += sorted(glob.glob(os.path.join(os.path.expanduser(prefix), "lib", _PACKAGE)))[-1:]
     for folder in starts:

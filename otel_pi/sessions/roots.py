@@ -15,7 +15,11 @@ DEFAULT_AGENT = "pi"
 
 _VARIABLE = re.compile(r"([\w-]+)_CODING_AGENT_(SESSION_)?DIR")
 _NAMED_ROOT = re.compile(r"([\w-]+)=(.+)")
-_CONVENTIONAL = re.compile(r"[/\\]\.([\w-]+)[/\\]agent(?:[/\\]|$)")
+_CONVENTIONAL = re.compile(r"[/\\]\.([\w-]+)[/\\](?:agents?|profiles)(?:[/\\]|$)")
+# With a profile's name after it, or under one of its former names.
+_OPENCLAW_HOME = re.compile(r"\.(openclaw(-.+)?|clawdbot|moltbot)")
+# The last is the store of newer releases. It cannot be read, but has to be named.
+_OPENCLAW_PLACES = ("sessions", "session-sqlite-import-archive", "agent/openclaw-agent.sqlite")
 
 
 class Root(NamedTuple):
@@ -51,7 +55,33 @@ def agent_folders() -> list[AgentFolder]:
             os.path.lexists(os.path.join(path, sign)) for sign in ("sessions", "settings.json")
         ):
             found.append(AgentFolder(path, well_formed(name), "default folder"))
+        for profile in _folders_in(os.path.join(home, f".{name}", "profiles")):
+            if os.path.isdir(os.path.join(profile, "agent", "sessions")):
+                found.append(
+                    AgentFolder(os.path.join(profile, "agent"), well_formed(name), "profile")
+                )
     return found
+
+
+def _folders_in(folder: str) -> list[str]:
+    try:
+        return sorted(entry.path for entry in os.scandir(folder) if entry.is_dir())
+    except OSError:
+        return []
+
+
+def _other_layouts() -> Iterator[Root]:
+    """The places of those agents that do not keep to `<agent folder>/sessions`."""
+    data = os.environ.get("XDG_DATA_HOME", "")
+    omp = os.path.join(data if os.path.isabs(data) else absolute("~/.local/share"), "omp")
+    for folder in (omp, *_folders_in(os.path.join(omp, "profiles"))):
+        yield Root(os.path.join(folder, "sessions"), "omp", "XDG data folder")
+    homes = [f for f in _folders_in(absolute("~")) if _OPENCLAW_HOME.fullmatch(os.path.basename(f))]
+    named = os.environ.get("OPENCLAW_STATE_DIR")
+    for home in [absolute(named), *homes] if named else homes:
+        for agent in _folders_in(os.path.join(home, "agents")):
+            for place in _OPENCLAW_PLACES:
+                yield Root(os.path.join(agent, place), "openclaw", "OpenClaw's home")
 
 
 def find_roots(added: Iterable[str], working_folders: Iterable[tuple[str, str]]) -> list[Root]:
@@ -71,6 +101,7 @@ def find_roots(added: Iterable[str], working_folders: Iterable[tuple[str, str]])
         roots.append(Root(os.path.join(path, "sessions"), agent, reason))
         cwds = [cwd for owner, cwd in projects if owner == agent]
         roots += _from_settings(os.path.join(path, "settings.json"), agent, [os.curdir, *cwds])
+    roots += (root for root in _other_layouts() if os.path.lexists(root.path))
     for agent, cwd in projects:
         roots += _from_settings(os.path.join(cwd, f".{agent}", "settings.json"), agent, [cwd])
     unique: dict[str, Root] = {}

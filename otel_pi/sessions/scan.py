@@ -1,4 +1,4 @@
-"""List the `.jsonl` files under a root, with enough about each to tell whether it changed."""
+"""List the files under a root that may hold usage, with enough to tell whether each changed."""
 
 import os
 import stat
@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from otel_pi import limits
-
-SUFFIX = ".jsonl"
+from otel_pi.sessions.names import ARTIFACT_FOLDER, SUFFIX, is_worth_a_look
 
 
 class Found(Struct, frozen=True, gc=False):
@@ -78,11 +77,12 @@ class Scan:
         for entry in entries:
             try:
                 if entry.is_symlink():
-                    if entry.name.endswith(SUFFIX) or entry.is_dir():
+                    if is_worth_a_look(entry.path) or entry.is_dir():
                         self.add(entry.path, agent, depth - 1)
                 elif entry.is_dir():
-                    self._add_folder(entry.path, agent, depth - 1)
-                elif entry.name.endswith(SUFFIX):
+                    if entry.name != ARTIFACT_FOLDER:
+                        self._add_folder(entry.path, agent, depth - 1)
+                elif entry.name.endswith(SUFFIX) or is_worth_a_look(entry.path):
                     self._add_file(entry.path, agent, entry.stat())
             except FileNotFoundError:
                 continue

@@ -45,6 +45,8 @@ def load_settings(flags: Mapping[str, object] | None = None, path: str | None = 
         table_at(values, key[:-1])[key[-1]] = value
         settings = convert(values, variable)
     given = {name: value for name, value in (flags or {}).items() if value is not None}
+    if isinstance(added := given.get("roots"), list):
+        given["roots"] = [*settings.roots, *added]
     return convert(values | given, "the command line") if given else settings
 
 

@@ -3,7 +3,6 @@
 import re
 from typing import Annotated, Any
 
-import msgspec
 from msgspec import Meta
 
 from otel_pi import limits
@@ -34,14 +33,26 @@ class Price(CacheRates, kw_only=True):
     output: Rate | None = None
     tiers: list[PriceTier] = []
     alias: Annotated[str, Meta(min_length=1)] | None = None
+    # Of whatever cost would otherwise apply.
+    multiplier: Annotated[float, Meta(ge=0, le=1000)] | None = None
+    # Whether the price beats a cost that Pi recorded.
+    override: bool | None = None
+
+    @property
+    def has_rates(self) -> bool:
+        cached = self.cache_read, self.cache_write, self.cache_write_1h
+        return bool(self.tiers) or any(r is not None for r in (self.input, self.output, *cached))
 
     def __post_init__(self) -> None:
-        if self.alias:
-            if sum(value not in (None, []) for value in msgspec.structs.astuple(self)) > 1:
-                raise ValueError("a price has either rates or an `alias`, not both")
-        elif self.input is None or self.output is None:
-            raise ValueError("a price needs both `input` and `output`, or an `alias`")
-        elif 0 < self.input < LIKELY_PER_TOKEN:
+        if self.alias and self.has_rates:
+            raise ValueError("a price has either rates or an `alias`, not both")
+        if not self.has_rates and (self.alias or self.override or self.multiplier is not None):
+            return
+        if self.input is None or self.output is None:
+            raise ValueError(
+                "a price needs both `input` and `output`, an `alias` or a `multiplier`"
+            )
+        if 0 < self.input < LIKELY_PER_TOKEN:
             raise ValueError(
                 f"rates are USD per million tokens; did you mean input = {self.input * 1e6:g}?"
             )

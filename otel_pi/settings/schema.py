@@ -44,9 +44,11 @@ class Settings(Section, kw_only=True):
         int, Meta(ge=1, description="Names kept in context metrics. The rest become `_other`.")
     ] = 100
     subscriptions: Annotated[
-        list[str],
-        Meta(description="Providers paid by subscription, which count toward no budget or alert."),
-    ] = field(default_factory=lambda: ["openai-codex", "github-copilot"])
+        list[str] | None,
+        Meta(
+            description="All providers that you pay by subscription. Unset, Pi's flat-rate plans."
+        ),
+    ] = None
     anomalies: Thresholds = field(default_factory=Thresholds)
     pricing: Annotated[
         dict[str, Price], Meta(description="Your own prices, in USD per million tokens.")

@@ -1,14 +1,17 @@
 """The price report for a terminal."""
 
+from collections.abc import Iterable
+
 from rich.console import Console
 
+from otel_pi.accounting.spend import TOKEN_TYPES
+from otel_pi.pricing.sources import RECORDED
 from otel_pi.queries.prices import PricedModel, PricesReport, RateList
+from otel_pi.queries.wrong_rates import WrongRate
+from otel_pi.settings import config_path
 from otel_pi.text import UNKNOWN, compact, counted, dollars, printable
 from otel_pi.views.layout import cost
 from otel_pi.views.tables import cell, table
-
-RATES = ("input", "output", "cache_read", "cache_write")
-RECORDED = "recorded by Pi"
 
 
 def print_models(out: Console, report: PricesReport) -> None:
@@ -31,9 +34,10 @@ def print_models(out: Console, report: PricesReport) -> None:
 
 
 def priced_by(row: PricedModel) -> str:
-    sources = [RECORDED] if row.reported_usd else []
+    sources = [RECORDED] if row.reported_usd or row.winner == RECORDED else []
     sources += [row.price.source] if row.estimated_calls and row.price else []
     sources += ["no price"] if row.unpriced_calls else []
+    sources += [] if row.multiplier is None else [f"× {row.multiplier:g}"]
     return ", ".join(sources + ["subscription"] * row.subscription) or "-"
 
 
@@ -42,6 +46,8 @@ def print_layers(out: Console, report: PricesReport) -> None:
         title = f"{row.id}, priced as {row.alias}" if row.alias else row.id
         out.print("\n" * bool(index) + printable(title), style="bold")
         made = table("Layer", "Key", ">Input", ">Output", ">Cached", ">Write", ">")
+        if row.winner == RECORDED:
+            made.add_row(RECORDED, "-", *_rates(None), "← wins", style="green")
         for layer in row.layers:
             price, wins = layer.price, layer.layer == row.winner
             made.add_row(
@@ -54,7 +60,14 @@ def print_layers(out: Console, report: PricesReport) -> None:
             for tier in price.tiers if price else ():
                 made.add_row("", f"over {compact(tier.above)} tokens", *_rates(tier))
         out.print(made)
-        out.print("\nUSD per million tokens. A cost that Pi recorded comes first.", style="dim")
+        order = (
+            "Your `override` beats a recorded cost"
+            if row.override
+            else "A recorded cost comes first"
+        )
+        out.print(f"\nUSD per million tokens. {order}.", style="dim")
+        if row.multiplier is not None:
+            out.print(f"Your multiplier of {row.multiplier:g} applies to every cost.")
         if row.reported_calls:
             out.print(
                 f"{counted(row.reported_calls, 'call')} {RECORDED}: {dollars(row.reported_usd)}"
@@ -73,10 +86,18 @@ def print_layers(out: Console, report: PricesReport) -> None:
 
 
 def _rates(price: RateList | None) -> list[str]:
-    return [f"{getattr(price, name):g}" if price else "" for name in RATES]
+    return [f"{getattr(price, name):g}" if price else "" for name in TOKEN_TYPES]
+
+
+def print_wrong_rates(out: Console, found: Iterable[WrongRate]) -> None:
+    for wrong in found:
+        out.print(f"\n{printable(wrong.finding)}.", style="yellow")
+        heading = printable(f"To correct that, add this to {config_path()}:")
+        out.print(f"{heading}\n\n{wrong.lines_to_add}", soft_wrap=True)
 
 
 def _print_lines_to_add(out: Console, report: PricesReport, rows: list[PricedModel]) -> None:
+    print_wrong_rates(out, report.wrong_rates)
     if lines := [row.lines_to_add for row in rows if row.lines_to_add]:
         heading = printable(f"To set a price, add this to {report.config}:")
         out.print("\n\n".join([f"\n{heading}", *lines]), soft_wrap=True)

@@ -10,6 +10,7 @@ from otel_pi.queries.dimensions import DIMENSIONS
 from otel_pi.queries.usage import Row, SessionRow, ToolRow, UsageReport, UsageTotals
 from otel_pi.text import UNKNOWN, compact, counted, dollars, short_id
 from otel_pi.views.layout import WIDE, cost
+from otel_pi.views.prices import print_wrong_rates
 from otel_pi.views.tables import bar, cell, share, table
 
 
@@ -18,6 +19,8 @@ def print_report(out: Console, report: UsageReport, limit: int) -> None:
     shown = rows if not limit or DIMENSIONS[by].of == "time" else rows[:limit]
     if not shown:
         out.print("No usage in this period." if report.since or report.until else "No usage yet.")
+        for note in _notes(totals):
+            out.print(note)
         return
     width = 24 if out.width >= WIDE else 10
     if tools := [row for row in shown if isinstance(row, ToolRow)]:
@@ -33,6 +36,7 @@ def print_report(out: Console, report: UsageReport, limit: int) -> None:
     out.print(_summary(totals))
     for note in _notes(totals):
         out.print(note, style="dim")
+    print_wrong_rates(out, report.wrong_rates)
 
 
 def _groups(by: str, rows: list[Row], totals: UsageTotals, width: int) -> Table:
@@ -139,7 +143,10 @@ def _notes(totals: UsageTotals) -> Iterator[str]:
         yield f"≥ Usage was not recorded for {counted(totals.incomplete_calls, 'call')}."
     if totals.failed_compactions:
         yield f"≥ No usage for {counted(totals.failed_compactions, 'failed compaction')}."
-    if totals.skipped_lines:
-        yield f"{counted(totals.skipped_lines, 'damaged line')} could not be read in full."
+    if damaged := totals.skipped_lines - totals.uncounted_files:
+        yield f"{counted(damaged, 'damaged line')} could not be read in full."
+    if totals.uncounted_files:
+        files = counted(totals.uncounted_files, "file")
+        yield f"≥ {files} could not be counted; see `otel-pi doctor`."
     if totals.unreadable_paths:
         yield f"≥ {counted(totals.unreadable_paths, 'path')} could not be read."

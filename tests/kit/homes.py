@@ -68,7 +68,9 @@ def random_tree(rng, folder, at):
                 member.run(round(amount * 1000), 0, provider="gateway")
             case "subagent":
                 sources = [source for source in subagents.ALL if source is not subagents.tintinweb]
-                family += filter(None, [rng.choice(sources)(member, 10, amount)])
+                # Equal figures at the same moment would rightly be taken for one call.
+                tokens = rng.randrange(100, 100_000)
+                family += filter(None, [rng.choice(sources)(member, tokens, amount)])
         cost += amount
     if is_lower_bound := rng.random() < 0.5:
         rng.choice(UNKNOWNS)(rng.choice(family))

@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+from tests.kit import misfilings
 from tests.kit.guard import guard
 from tests.kit.home import Home, eventually
 from tests.kit.homes import PRICES, random_tree
@@ -123,6 +124,18 @@ def random_home(seed):
     return fill
 
 
+def check_misfiling(release, fill):
+    """What the release got wrong is put right, as if the files had never been read before."""
+    with tempfile.TemporaryDirectory() as scratch:
+        home = Home(scratch)
+        fill(home)
+        Home(scratch, release).metrics()
+        upgraded = figures(home)
+        shutil.rmtree(home.state)
+        fresh = figures(home)
+        return [*differences(fresh, upgraded), *differences(upgraded, fresh)]
+
+
 def check_beside_the_release(release):
     """Its `serve` and its guard go on running through the upgrade, and must change nothing."""
     receiver = Receiver().start()
@@ -170,6 +183,7 @@ def main():
     with ThreadPoolExecutor(2) as pool:
         found = pool.map(lambda fill: check(release, fill), homes.values())
         faults = dict(zip(homes, found, strict=True))
+    faults |= {fill.__name__: check_misfiling(release, fill) for fill in misfilings.ALL}
     faults["beside the release"] = check_beside_the_release(release)
     for name, listed in faults.items():
         for fault in listed[:5]:

@@ -58,7 +58,7 @@ class Replay:
         is_root = entry.id is not None and entry.parent_id is None
         parent = NOWHERE if is_root else self._places.get(entry.parent_id, len(nodes) - 1)
         node = EntryNode(parent, None if parent == NOWHERE else nodes[parent].prompt)
-        if isinstance(entry, entries.MessageEntry):
+        if isinstance(entry, entries.MessageEntry | entries.MessageEnd):
             self._message(node, entry.message, line.json)
         else:
             self._other(node, entry, line.json)

@@ -11,7 +11,14 @@ from otel_pi.accounting.calls import spend_of
 from otel_pi.accounting.delegation import link_keys, sources, values
 from otel_pi.accounting.delegation.source import Notice, Parent, ParentHint, Source
 from otel_pi.accounting.facts import Fact, Statement, identity
-from otel_pi.sessions.entries import ChildUsage, Custom, CustomMessage, SessionInfo, ToolResult
+from otel_pi.sessions.entries import (
+    ChildUsage,
+    Custom,
+    CustomMessage,
+    SessionInfo,
+    ToolResult,
+    as_keyed,
+)
 from otel_pi.text import well_formed
 
 
@@ -42,13 +49,17 @@ class Delegator:
             "tool", name, self._writer(at), key, at, began_ms_ago, details, result.content
         )
         notice.usage, notice.tool, notice.tool_result_key = result.usage, name, key
+        notice.is_error = result.is_error
         return self._read(notice)
 
     def entry(
         self, entry: Custom | CustomMessage | ChildUsage, at: int, began_ms_ago: int
     ) -> list[Fact]:
         if isinstance(entry, ChildUsage):
-            key = identity(at - began_ms_ago, entry.child_usage, entry.aggregate_usage)
+            figures = (
+                usage and as_keyed(usage) for usage in (entry.child_usage, entry.aggregate_usage)
+            )
+            key = identity(at - began_ms_ago, *figures)
             notice = Notice("child_usage", "", self.parent, key, at, began_ms_ago, {})
             notice.usage = entry.child_usage
             return self._read(notice)

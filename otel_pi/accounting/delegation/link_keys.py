@@ -9,6 +9,8 @@ PATH = "path:"
 FOLDER = "folder:"
 SESSION_ID = "id:"
 
+_SAYS_NOTHING = re.compile(r"session\.jsonl|run-\d+|\d*|sessions|tasks|agent")
+_HOLDS_ROOTS = re.compile(r"sessions|--.*--")
 _FROM_SESSION_NAME = re.compile(r".*/(\d{4}-\d\d-\d\dT[\d-]+Z_.*)", re.DOTALL)
 
 
@@ -29,6 +31,42 @@ def of_folder(folder: str) -> str:
 
 def of_id(session_id: str) -> str:
     return SESSION_ID + session_id
+
+
+def of_parent(parent_session: str) -> str:
+    """A header names its parent by path or by id."""
+    if "/" in parent_session or "\\" in parent_session:
+        return of_path(parent_session)
+    return parent_session and of_id(parent_session)
+
+
+def wherever_moved(link_key: str) -> str:
+    """The end of a path that a move of the home, or a renamed project, leaves as it is.
+
+    That is from the last part on that tells it from others: `sub-1f0c9a2e/session.jsonl`.
+    """
+    kind, colon, path = link_key.partition(":")
+    if not names_a_place(link_key):
+        return link_key
+    parts = path.split("/")
+    for start in reversed(range(len(parts))):
+        is_file_name = kind + colon == PATH and start == len(parts) - 1 and start > 0
+        if is_file_name and not (_has_id(parts[start]) or _HOLDS_ROOTS.fullmatch(parts[-2])):
+            continue
+        if not _SAYS_NOTHING.fullmatch(parts[start]):
+            return f"moved {kind}:{'/'.join(parts[start:])}"
+    return link_key
+
+
+def by_name_alone(link_key: str) -> str:
+    """For a claim that was copied from a session whose own path is no longer known."""
+    name = link_key.rpartition("/")[2]
+    is_usable = link_key.startswith(PATH) and "/" in link_key and not _SAYS_NOTHING.fullmatch(name)
+    return f"name:{name}" if is_usable and not _has_id(name) else ""
+
+
+def _has_id(name: str) -> bool:
+    return bool(re.search(r"[0-9a-f]{8}", name))
 
 
 def names_a_place(link_key: str) -> bool:

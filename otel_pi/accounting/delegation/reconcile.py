@@ -99,4 +99,7 @@ def _call(statement: Statement, launch: Statement) -> Call:
         subagent=statement.subagent or launch.subagent,
         source=statement.source,
         derived=True,
+        branch=launch.branch or statement.branch,
+        payer=named.payer,
+        on_plan=named.on_plan,
     )

@@ -44,6 +44,11 @@ class Parent(NamedTuple):
         return self.path.removesuffix(".jsonl")
 
 
+def scope_of(session_id: str, cwd: str) -> str:
+    """The part of a group's name that keeps it within one session."""
+    return f"{identity(session_id, cwd):x}"
+
+
 @dataclass
 class Notice:
     """A tool result or an extension's entry, which may tell of delegated work."""
@@ -61,6 +66,7 @@ class Notice:
     # The tool result that the work belongs under.
     tool: str = ""
     tool_result_key: int = 0
+    is_error: bool = False
     # Set by the dispatcher to the source that is being asked.
     source: str = ""
     # Tool results found inside this one, which the dispatcher reads next.
@@ -86,7 +92,7 @@ class Notice:
 
     def local(self, name: object) -> str:
         """A group that exists within this session only."""
-        return f"{self.source}:{identity(self.parent.id, self.parent.cwd):x}:{name}"
+        return f"{self.source}:{scope_of(self.parent.id, self.parent.cwd)}:{name}"
 
     def own_usage(self) -> list[Fact]:
         """The result's top-level usage, which is spent once and has no model name."""
@@ -173,6 +179,8 @@ class Places(NamedTuple):
     temps: Sequence[str]
     # The paths in a folder whose names have the given ending.
     ending_in: Callable[[str, str], Iterable[str]]
+    # Where a path that the session names is now, if its home has moved.
+    moved: Callable[[str], str]
 
 
 class Source(NamedTuple):

@@ -66,6 +66,9 @@ def as_statement(call: Call) -> Statement:
         tool=call.tool,
         tool_result_key=call.tool_result_key,
         subagent=call.subagent,
+        branch=call.branch,
+        payer=call.payer,
+        on_plan=call.on_plan,
         measured=bool(call.spend) or not call.incomplete,
     )
 

@@ -1,15 +1,28 @@
-"""Work out which session is whose child. The answer depends on what is known, not on its order."""
+"""Work out which session is whose child. The answer depends on what is known, not on its order.
+
+Session A's tool result claims the file of B, and C's file lies in the folder named after B's.
+
+1. Each claim is looked up by its link key, which finds B.
+2. Groups of statements that claim one file are merged, since they tell of the same work.
+3. Each session takes the first parent that makes no cycle: the session whose folder it lies in
+   (C's is B), the one that claimed it (B's is A), the one that a hint in its file names, or the one
+   in its header, if that was in a run when it began.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from otel_pi.accounting.delegation import link_keys
 from otel_pi.accounting.delegation.source import ParentHint
+from otel_pi.accounting.delegation.succession import RunState
+from otel_pi.accounting.forest import Forest
+from otel_pi.clock import DAY
 from otel_pi.text import well_formed
 
-T = TypeVar("T", bound=Hashable)
+# From a session's number and a time.
+RunStateLookup = Callable[[int, int], RunState]
 
 
 class SessionNode(NamedTuple):
@@ -42,6 +55,8 @@ class Link(NamedTuple):
     group: str = ""
     claimant: int | None = None
     tool_result_key: int = 0
+    # The session in its header, while that may yet turn out to have been in a run, or not.
+    may_follow: int | None = None
 
 
 class Tree(NamedTuple):
@@ -50,111 +65,155 @@ class Tree(NamedTuple):
     owners: dict[str, tuple[str, int]]
 
 
-class _Forest(Generic[T]):
-    """Disjoint sets, each named by its top member."""
+class _Finder:
+    """Finds sessions by link key."""
 
-    def __init__(self) -> None:
-        self._above: dict[T, T] = {}
+    def __init__(self, nodes: Sequence[SessionNode], claims: Sequence[Claim]) -> None:
+        self._nodes = {node.number: node for node in nodes}
+        sought = [claim.link_key for claim in claims] + [node.named_parent for node in nodes]
+        self._exact = _index(nodes, sought)
+        self._claimed = {n.number for claim in claims for n in self._exact.get(claim.link_key, ())}
+        by_path = {path: node.number for node in nodes for path in node.paths}
+        self._enclosing = cache(partial(_enclosing, by_path=by_path))
+        self._loose: dict[str, list[SessionNode]] = defaultdict(list)
+        if any(link_keys.names_a_place(key) and key not in self._exact for key in sought):
+            for link_key in filter(link_keys.names_a_place, self._exact):
+                for loose in _loose_keys(link_key):
+                    self._loose[loose] += self._exact[link_key]
 
-    def top(self, member: T) -> T:
-        trail = []
-        while member in self._above:
-            trail.append(member)
-            member = self._above[member]
-        self._above.update(dict.fromkeys(trail, member))
-        return member
+    def around(self, node: SessionNode) -> int | None:
+        return next(filter(None, map(self._enclosing, map(_folder, node.paths))), None)
 
-    def hang(self, member: T, under: T) -> bool:
-        lower, upper = self.top(member), self.top(under)
-        if lower != upper:
-            self._above[lower] = upper
-        return lower != upper
-
-
-def build_tree(nodes: Sequence[SessionNode], claims: Iterable[Claim]) -> Tree:
-    oldest_first = sorted(nodes, key=lambda node: (node.started, node.id, node.cwd))
-    claims = sorted(claims)
-    by_link_key = _index(
-        oldest_first, [claim.link_key for claim in claims] + [n.named_parent for n in nodes]
-    )
-    by_path = {path: node.number for node in oldest_first for path in node.paths}
-    enclosing = cache(partial(_enclosing, by_path=by_path))
-
-    copies = {node.number: node.paths for node in nodes if len(node.paths) > 1}
-
-    def claimed_by(claim: Claim) -> list[SessionNode]:
-        """A claim may have been read from an export, while the child lies beside the original."""
-        others = link_keys.beside_each(claim.link_key, copies.get(claim.session, ()))
-        return by_link_key.get(claim.link_key) or next(
-            filter(None, map(by_link_key.get, others)), []
+    def named(self, link_key: str, child: SessionNode) -> int | None:
+        matches = self._exact.get(link_key) or self._loose.get(
+            link_keys.wherever_moved(link_key), []
         )
-
-    # Groups that claim one file are one group, owned by the session that named it first.
-    merged: _Forest[str] = _Forest()
-    first_claim: dict[int, Claim] = {}
-    earliest: dict[str, Claim] = {}
-    for claim in claims:
-        earliest.setdefault(claim.group, claim)
-        for child in claimed_by(claim):
-            if child.number != claim.session:
-                other = first_claim.setdefault(child.number, claim)
-                tops = merged.top(other.group), merged.top(claim.group)
-                older, newer = sorted(tops, key=earliest.__getitem__)
-                merged.hang(newer, older)
-    owners = {group: (merged.top(group), earliest[merged.top(group)].session) for group in earliest}
-
-    def named(link_key: str, child: SessionNode) -> int | None:
-        matches = by_link_key.get(link_key, ())
         nearest = min(matches, key=lambda match: match.cwd != child.cwd, default=None)
         return nearest.number if nearest else None
 
+    def claimed_by(self, claim: Claim) -> list[SessionNode]:
+        if not claim.link_key or claim.link_key in self._exact:
+            return self._exact.get(claim.link_key, [])
+        # The claim may have been read from an export, while the child lies beside the original.
+        claimant = self._nodes.get(claim.session)
+        for other in link_keys.beside_each(claim.link_key, claimant.paths if claimant else ()):
+            if other in self._exact:
+                return self._exact[other]
+        if moved := self._free(link_keys.wherever_moved(claim.link_key), claim):
+            return moved
+        if claimant is None or claim.at >= claimant.started:
+            return []
+        by_name = self._free(link_keys.by_name_alone(claim.link_key), claim)
+        earlier = [node for node in by_name if 0 <= claim.at - node.started <= DAY]
+        return earlier[-1:]
+
+    def _free(self, loose_key: str, claim: Claim) -> list[SessionNode]:
+        """A loose match gives way to any surer tie that the session has."""
+        return [
+            node
+            for node in self._loose.get(loose_key, ())
+            if node.number not in self._claimed and self.around(node) in (None, claim.session)
+        ]
+
+
+def build_tree(
+    nodes: Sequence[SessionNode], claims: Iterable[Claim], run_state: RunStateLookup
+) -> Tree:
+    oldest_first = sorted(nodes, key=lambda node: (node.started, node.id, node.cwd))
+    claims = sorted(claims)
+    finder = _Finder(oldest_first, claims)
+    first_claims, owners = _merge_groups(claims, finder)
     # Newest first, so that in a cycle the oldest session is the one left without a parent.
-    family: _Forest[int] = _Forest()
+    family: Forest[int] = Forest()
     links = {}
     for node in reversed(oldest_first):
-        claimed, parent_hint = first_claim.get(node.number), node.parent_hint
-        around = next(filter(None, map(enclosing, map(_folder, node.paths))), None)
-        if not (claimed or parent_hint or around or node.named_parent):
-            links[node.number] = Link(None, node.number, "", "")
-            continue
-        group, claimant = owners[claimed.group] if claimed else ("", None)
-        candidates = (
-            around,
-            claimant,
-            *(named(link_key, node) for link_key in _named_parents(node)),
-        )
-        parent = next((p for p in candidates if p and family.hang(node.number, p)), None)
-        source, subagent = (parent_hint.source, parent_hint.subagent) if parent_hint else ("", "")
-        link = Link(parent, 0, source, subagent)
-        if claimed and parent:
-            subagent = claimed.subagent or subagent
-            link = Link(
-                parent, 0, claimed.source, subagent, group, claimant, claimed.tool_result_key
-            )
-        links[node.number] = link
-    for number, link in links.items():
-        if not link.root:
-            links[number] = Link(link.parent, family.top(number), *link[2:])
-    return Tree(links, owners)
+        claim, around = first_claims.get(node.number), finder.around(node)
+        if claim or around or node.parent_hint or node.named_parent:
+            group, claimant = owners[claim.group] if claim else ("", None)
+            link = _link(node, (around, claimant), finder, family, run_state)
+            if claim and link.parent:
+                link = link._replace(
+                    source=claim.source,
+                    subagent=claim.subagent or link.subagent,
+                    group=group,
+                    claimant=claimant,
+                    tool_result_key=claim.tool_result_key,
+                )
+            links[node.number] = link
+    rooted = {number: link._replace(root=family.top(number)) for number, link in links.items()}
+    return Tree(
+        {n.number: rooted.get(n.number) or Link(None, n.number, "", "") for n in nodes}, owners
+    )
+
+
+def _merge_groups(
+    claims: Sequence[Claim], finder: _Finder
+) -> tuple[dict[int, Claim], dict[str, tuple[str, int]]]:
+    """Each child's first claim, and `Tree.owners`. A group is owned by whoever named it first."""
+    merged: Forest[str] = Forest()
+    first_claims: dict[int, Claim] = {}
+    earliest: dict[str, Claim] = {}
+    for claim in claims:
+        earliest.setdefault(claim.group, claim)
+        for child in finder.claimed_by(claim):
+            if child.number != claim.session:
+                other = first_claims.setdefault(child.number, claim)
+                tops = merged.top(other.group), merged.top(claim.group)
+                older, newer = sorted(tops, key=earliest.__getitem__)
+                merged.hang(newer, older)
+    tops_of = {group: merged.top(group) for group in earliest}
+    return first_claims, {group: (top, earliest[top].session) for group, top in tops_of.items()}
+
+
+def _link(
+    node: SessionNode,
+    surest: Iterable[int | None],
+    finder: _Finder,
+    family: Forest[int],
+    run_state: RunStateLookup,
+) -> Link:
+    hint = node.parent_hint
+    link = Link(None, 0, hint.source if hint else "", hint.subagent if hint else "")
+    hinted = (finder.named(link_key, node) for link_key in _hinted_parents(node))
+    if parent := next((p for p in (*surest, *hinted) if p and family.hang(node.number, p)), None):
+        return link._replace(parent=parent)
+    if not (named := node.named_parent and finder.named(node.named_parent, node)):
+        return link
+    # A hint says that the session is a subagent, even where it does not say whose.
+    was_running, is_final = (True, True) if hint else run_state(named, node.started)
+    is_child = was_running and family.hang(node.number, named)
+    return link._replace(parent=named if is_child else None, may_follow=None if is_final else named)
 
 
 def ties(nodes: Iterable[SessionNode], claims: Iterable[Claim]) -> Iterator[tuple[str, bool, int]]:
     """Each link key, whether it is sought or had, and by whom.
 
-    Apart from folders, only a link_key that one has and the other seeks can relate two sessions.
+    Apart from folders, only a key that one has and the other seeks can relate two sessions.
     """
+    started = {}
     for node in nodes:
-        yield from ((link_key, False, node.number) for link_key in _link_keys_of(node))
-        yield from ((link_key, True, node.number) for link_key in _named_parents(node))
+        started[node.number] = node.started
+        for had in _link_keys_of(node):
+            yield from ((link_key, False, node.number) for link_key in _loose_keys(had))
+        for sought in filter(None, (*_hinted_parents(node), node.named_parent)):
+            yield link_keys.wherever_moved(sought), True, node.number
     for claim in claims:
         yield from ((f"group:{claim.group}", sought, claim.session) for sought in (True, False))
         if claim.link_key:
-            yield claim.link_key, True, claim.session
+            yield link_keys.wherever_moved(claim.link_key), True, claim.session
+            is_copied = claim.at < started.get(claim.session, 0)
+            if is_copied and (name := link_keys.by_name_alone(claim.link_key)):
+                yield name, True, claim.session
 
 
-def _named_parents(node: SessionNode) -> list[str]:
-    ids = (node.parent_hint.parent_id, *node.parent_hint.ancestor_ids) if node.parent_hint else ()
-    return [*map(link_keys.of_id, filter(None, ids)), *filter(None, [node.named_parent])]
+def _loose_keys(link_key: str) -> set[str]:
+    return {link_keys.wherever_moved(link_key), link_keys.by_name_alone(link_key)} - {""}
+
+
+def _hinted_parents(node: SessionNode) -> list[str]:
+    hint = node.parent_hint
+    ids = (hint.parent_id, *hint.ancestor_ids) if hint else ()
+    return [link_keys.of_id(session_id) for session_id in ids if session_id]
 
 
 def _link_keys_of(node: SessionNode, is_sought: Callable[[str], bool] = lambda _: True) -> set[str]:
@@ -192,10 +251,3 @@ def _enclosing(folder: str, by_path: dict[str, int]) -> int | None:
     while folder and folder + ".jsonl" not in by_path:
         folder = _folder(folder)
     return by_path.get(folder + ".jsonl")
-
-
-def parent_link_key(parent_session: str) -> str:
-    """A header names its parent by path or by id."""
-    if "/" in parent_session or "\\" in parent_session:
-        return link_keys.of_path(parent_session)
-    return parent_session and link_keys.of_id(parent_session)

@@ -8,6 +8,7 @@ from otel_pi.ledger import backup, files, forget, meta, pending, rates, rollups
 from otel_pi.ledger.database import FORMAT, Ledger
 from otel_pi.ledger.locks import in_turn
 from otel_pi.ledger.migrations import from_format_1
+from otel_pi.ledger.settle import settle
 from otel_pi.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -46,10 +47,11 @@ def _derive_anew(ledger: Ledger, progress: Progress) -> None:
     rollups.create_tables(ledger)
     numbers = ledger.column("SELECT number FROM sessions WHERE NOT forgotten")
     for done, session in enumerate(numbers, 1):
-        rollups.rebuild(ledger, session, rates.lookup(ledger))
+        rollups.rebuild(ledger, session, rates.StoredTariff(ledger))
         progress(done, len(numbers))
     pending.relink(ledger, numbers)
     ledger.execute("UPDATE files SET second_cursor = ? WHERE session", (files.FROM_THE_START,))
+    settle(ledger, rates.StoredTariff(ledger), is_all_new=True)
     forget.blank_all_names(ledger)
     with meta.changing(ledger) as values:
         values.must_fill_in = values.ties_are_stale = True

@@ -5,12 +5,18 @@ its transactions that could do harm reads `meta` by name, adds a row of five val
 adds a series whose labels are a blob. Format 2 refuses all three, so each is rolled back.
 """
 
+import os
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
+from otel_pi.accounting.facts import ASSISTANT, Call, Fact
+from otel_pi.ledger import segments
 from otel_pi.ledger.database import Ledger, insert_into
 from otel_pi.ledger.series import named_labels
+from otel_pi.sessions.blocks import open_regular
+from otel_pi.sessions.entries import ECHO_MODELS
 
 _GEN_AI = "gen_ai.operation.name gen_ai.provider.name gen_ai.request.model gen_ai.response.model"
 # Format 1 stored only the values, in this order.
@@ -66,7 +72,8 @@ CREATE TABLE meta (
     traces_since INTEGER,
     history_end INTEGER NOT NULL DEFAULT 0,
     history_sent INTEGER NOT NULL DEFAULT 0,
-    backfill_until INTEGER
+    backfill_until INTEGER,
+    terms BLOB
 );
 CREATE TABLE readers (name TEXT PRIMARY KEY, cursor INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE served_spend (
@@ -95,6 +102,31 @@ UPDATE sessions SET lost_lines = lost.lines FROM (
     WHERE reason NOT IN ('invalid_field', 'no_header') GROUP BY session
 ) AS lost WHERE number = lost.session;
 CREATE INDEX sessions_with_lost_lines ON sessions (number) WHERE lost_lines;
+ALTER TABLE sessions ADD COLUMN repository INTEGER;
+ALTER TABLE sessions ADD COLUMN may_follow INTEGER;
+CREATE INDEX sessions_in_repositories ON sessions (cwd) WHERE repository IS NOT NULL;
+CREATE INDEX sessions_by_predecessor ON sessions (may_follow) WHERE may_follow IS NOT NULL;
+
+CREATE TABLE repositories (
+    number INTEGER PRIMARY KEY,
+    checkout TEXT NOT NULL,
+    origin TEXT NOT NULL,
+    project TEXT,
+    UNIQUE (checkout, origin)
+);
+
+CREATE TABLE excluded_folders (cwd TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (cwd, name))
+WITHOUT ROWID;
+
+CREATE TABLE repeated_calls (key INTEGER PRIMARY KEY);
+
+CREATE TABLE listings (
+    edition INTEGER NOT NULL,
+    provider TEXT NOT NULL,
+    model TEXT NOT NULL,
+    listing TEXT NOT NULL,
+    PRIMARY KEY (edition, provider, model)
+) WITHOUT ROWID;
 
 ALTER TABLE reports RENAME TO statements;
 ALTER TABLE statements RENAME COLUMN via TO tool_result_key;
@@ -121,6 +153,8 @@ def migrate(ledger: Ledger) -> None:
         [(name, _named(name, labels), *rest) for name, labels, *rest in series],
     )
     _rename_saved_fields(ledger)
+    _remove_echoes(ledger)
+    _look_again_at_headerless_files(ledger)
 
 
 def _named(metric: str, packed: bytes) -> str:
@@ -153,3 +187,32 @@ def _rename_saved_fields(ledger: Ledger) -> None:
             state["pending_compaction"] = state.pop("held", None)
             update = "UPDATE timelines SET state = ? WHERE rowid = ?"
             ledger.execute(update, (msgspec.msgpack.encode(state), row))
+
+
+def _remove_echoes(ledger: Ledger) -> None:
+    """Format 1 took them for calls whose usage was not recorded."""
+
+    def unless_echo(fact: Fact) -> Fact | None:
+        return None if type(fact) is Call and fact.model in ECHO_MODELS and not fact.spend else fact
+
+    for model in ECHO_MODELS:
+        for session in ledger.column("SELECT DISTINCT session FROM spend WHERE model = ?", model):
+            segments.revise(ledger, session, unless_echo)
+            facts = segments.owned_facts(ledger, session)
+            replies = [f for f in facts if type(f) is Call and f.kind == ASSISTANT]
+            if last := max(replies, key=lambda reply: reply.at, default=None):
+                ledger.execute(
+                    "UPDATE sessions SET provider = ?, model = ?, active_at = ?"
+                    " WHERE number = ? AND model = ?",
+                    (last.provider, last.model, last.at, session, model),
+                )
+
+
+def _look_again_at_headerless_files(ledger: Ledger) -> None:
+    """Those with a header were excluded, perhaps by a project that can no longer be told."""
+    for number, path in ledger.execute(
+        "SELECT number, path FROM files WHERE session IS NULL"
+    ).fetchall():
+        with suppress(OSError), open(os.fsdecode(path), "rb", opener=open_regular) as file:
+            if b'"session"' not in file.read(512):
+                ledger.execute("UPDATE files SET stat_signature = 0 WHERE number = ?", (number,))

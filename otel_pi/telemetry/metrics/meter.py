@@ -16,7 +16,6 @@ from otel_pi.ledger.readers import ReaderName
 from otel_pi.ledger.series import Labels, Series, SeriesKey
 from otel_pi.ledger.sessions import Session
 from otel_pi.queries.accounts import Accounts
-from otel_pi.queries.selection import EVERYTHING
 from otel_pi.queries.totals import totals_by
 from otel_pi.settings.anomalies import Thresholds
 from otel_pi.telemetry.metrics import high_water
@@ -120,7 +119,7 @@ class UsageMeter(Meter):
     def _count(
         self, increments: Increments, session: Session, facts: Sequence[Fact], steps: Sequence[Step]
     ) -> None:
-        count_facts(increments, session, facts, rates.lookup(self._ledger))
+        count_facts(increments, session, facts, rates.StoredTariff(self._ledger))
         count_steps(increments, session, steps)
 
     def _store(self, increments: Increments, is_history: bool) -> None:
@@ -138,16 +137,18 @@ class UsageMeter(Meter):
     def _raise_estimates(self) -> None:
         """Rates can fall and a counter cannot, so each model keeps its high-water mark."""
         current: dict[Labels, float] = defaultdict(float)
-        estimated = EVERYTHING.narrowed("pricing", "estimated")
-        for labels, totals in totals_by(self._accounts, COST.labels, estimated).items():
-            current[self._slots.fit(COST, labels)] += totals.cost
-        counted = {
-            labels: one.value
-            for labels, one in series.load(self._ledger, COST).items()
-            if COST.pick(labels, "pricing") == ("estimated",)
-        }
-        rises = high_water.rises(current, counted, lambda s: COST.pick(s, "provider", "model"))
+        by_labels = totals_by(self._accounts, COST.labels)
+        # A call whose recorded cost is overridden was counted as reported, and is not added again.
+        for labels in sorted(by_labels, key=lambda labels: not _is_estimated(labels)):
+            current[self._slots.fit(COST, labels)] += by_labels[labels].cost
+        counted = {labels: one.value for labels, one in series.load(self._ledger, COST).items()}
+        found = high_water.rises(current, counted, lambda s: COST.pick(s, "provider", "model"))
+        rises = {labels: rise for labels, rise in found.items() if _is_estimated(labels)}
         series.add(self._ledger, {(COST, labels): Series(rise) for labels, rise in rises.items()})
+
+
+def _is_estimated(labels: Labels) -> bool:
+    return COST.pick(labels, "pricing") == ("estimated",)
 
 
 class DetailMeter(Meter):

@@ -1,6 +1,7 @@
 """Opt-in content capture. Text is read from the session file at export, and never stored."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -9,10 +10,11 @@ from otel_pi import limits
 from otel_pi.accounting.delegation import values
 from otel_pi.accounting.delegation.values import Json
 from otel_pi.accounting.fold import Fold, ParserState
-from otel_pi.sessions.blocks import BLOCK_BYTES, Position, Reader, read_with
+from otel_pi.sessions.blocks import BLOCK_BYTES, Position, Reader
 from otel_pi.sessions.entries import MessageEntry
 from otel_pi.sessions.lines import LineReader
-from otel_pi.sessions.scan import find_file
+from otel_pi.sessions.opening import read_file
+from otel_pi.sessions.scan import Found, find_file
 from otel_pi.telemetry.traces.spans import FINISH_REASONS, Attributes, SpanRecord
 
 REMEMBERED_FILES = 256
@@ -28,15 +30,14 @@ class ContentReader:
         for path in paths:
             for start in dict.fromkeys((self._last_found.get(path, 0), 0)):
                 try:
-                    if wanted:
-                        read_with(path, self._search(path, start, wanted))
+                    if wanted and (found := find_file(path)):
+                        read_file(path, found, partial(self._search, path, start, wanted))
                 except OSError:
                     break
 
-    def _search(self, path: str, start: int, wanted: dict[int, SpanRecord]) -> Reader[None]:
-        found = find_file(path)
-        if found is None:
-            return
+    def _search(
+        self, path: str, start: int, wanted: dict[int, SpanRecord], found: Found
+    ) -> Reader[None]:
         lines = LineReader(found, Position(start, skipping=start > 0))
         fold = Fold(ParserState("", "", 0), path)
         inputs: list[Json] = []

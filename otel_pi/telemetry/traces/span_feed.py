@@ -120,12 +120,12 @@ class SpanFeed:
         return Pending(records, advance)
 
     def _records(self, stretch: Stretch, advance: Advance, run_starts: range) -> list[SpanRecord]:
-        session, card_for = stretch.session, rates.lookup(self.ledger)
+        session, tariff = stretch.session, rates.StoredTariff(self.ledger)
         records = [
             record
             for step in stretch.steps
             if step.trace.start in run_starts
-            for record in describe(session, step, card_for)
+            for record in describe(session, step, tariff)
         ]
         anchors = advance.states[session.number].anchors
         for record in records:

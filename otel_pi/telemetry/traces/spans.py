@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from otel_pi.accounting.facts import ASSISTANT, BRANCH_SUMMARY, COMPACTION, SUBAGENT, Call, identity
 from otel_pi.accounting.failures import ABORTED, OTHER
-from otel_pi.accounting.prices import CardLookup, price
+from otel_pi.accounting.prices import Tariff, price
 from otel_pi.accounting.steps import (
     CallStep,
     FailedCompactionStep,
@@ -40,9 +40,9 @@ class SpanRecord(Struct, gc=False):
     events: list[tuple[str, int, Attributes]] = []
 
 
-def describe(session: Session, step: Step, card_for: CardLookup) -> Iterator[SpanRecord]:
+def describe(session: Session, step: Step, tariff: Tariff) -> Iterator[SpanRecord]:
     if isinstance(step, CallStep):
-        records = [_call(step, card_for)]
+        records = [_call(step, tariff)]
     elif isinstance(step, ToolStep):
         records = [_tool(step), *_nested_tools(step)]
     elif isinstance(step, TurnStep):
@@ -93,7 +93,7 @@ def _run(session: Session, step: RunStep) -> SpanRecord:
     return SpanRecord(f"invoke_agent {agent}", step, attributes, step.error)
 
 
-def _call(step: CallStep, card_for: CardLookup) -> SpanRecord:
+def _call(step: CallStep, tariff: Tariff) -> SpanRecord:
     call = step.call
     if call.kind == ASSISTANT:
         operation, subject = "chat", call.request_model or call.model
@@ -127,13 +127,13 @@ def _call(step: CallStep, card_for: CardLookup) -> SpanRecord:
     if call.observed and call.observed.first_token is not None:
         attributes["gen_ai.response.time_to_first_chunk"] = call.observed.first_token / 1000
     if call.spend:
-        attributes |= _usage(call, card_for)
+        attributes |= _usage(call, tariff)
     name = f"{operation} {subject}".strip()
     return SpanRecord(name, step, attributes, call.error, is_client=call.kind != SUBAGENT)
 
 
-def _usage(call: Call, card_for: CardLookup) -> Attributes:
-    pricing, cost = price(call, card_for)
+def _usage(call: Call, tariff: Tariff) -> Attributes:
+    pricing, cost = price(call, tariff)
     attributes: Attributes = {
         "gen_ai.usage.input_tokens": call.spend.prompt,
         "gen_ai.usage.output_tokens": call.output,

@@ -56,7 +56,8 @@ def _flat(spend: Spend) -> Json:
 
 def locate(follow: str, places: Places) -> Iterator[str]:
     run, _, cwd = follow.partition("/")
-    for folder in map(str, (PurePath(cwd), *PurePath(cwd).parents)):
+    start = PurePath(places.moved(cwd))
+    for folder in map(str, (start, *start.parents)):
         if folder != places.home:
             for flow in places.ending_in(os.path.join(folder, ".pi", "taskflows", "runs"), ""):
                 yield from (os.path.join(flow, run + ending) for ending in (TRACE, ".json"))

@@ -32,7 +32,7 @@ def locate(follow: str, places: Places) -> Iterator[str]:
     head = os.path.join("runs", f"{run}.json")
     projects = os.path.join(places.home, ".pi", "workflows", "projects")
     yield from (os.path.join(project, head) for project in places.ending_in(projects, ""))
-    yield os.path.join(cwd, ".pi", "workflows", head)
+    yield os.path.join(places.moved(cwd), ".pi", "workflows", head)
 
 
 def read_side(claim: Statement, _path: str, data: bytes) -> Iterator[tuple[int | None, Json]]:

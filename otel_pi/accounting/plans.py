@@ -1,0 +1,24 @@
+"""Which use is paid by a flat-rate plan, for someone who has not listed their own."""
+
+from collections.abc import Sequence
+
+# As Pi's manual lists them. Some others are plans only by sign-in, which the extension records.
+_ALWAYS = ("openai-codex", "kimi-coding", "opencode-go", "zai", "zai-coding-cn", "google-ai-ultra")
+_ALWAYS_STARTING = ("qwen-token-plan", "xiaomi-token-plan-")
+# Signing in to these is billed by the token all the same.
+METERED_BY_SIGN_IN = ("anthropic", "github-copilot")
+# 1 June 2026, UTC.
+COPILOT_METERED_SINCE = 1_780_272_000_000
+
+
+def is_plan(provider: str, at: int, signed_in: bool) -> bool:
+    if provider in METERED_BY_SIGN_IN:
+        return provider == "github-copilot" and at < COPILOT_METERED_SINCE
+    return signed_in or provider in _ALWAYS or provider.startswith(_ALWAYS_STARTING)
+
+
+def is_subscription(
+    own_list: Sequence[str] | None, provider: str, at: int, signed_in: bool
+) -> bool:
+    """The `subscriptions` setting, once given, is the whole truth."""
+    return is_plan(provider, at, signed_in) if own_list is None else provider in own_list

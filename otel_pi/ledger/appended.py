@@ -1,0 +1,130 @@
+"""Take appended usage out of the owned view once the child that it repeats is found."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from otel_pi.accounting.delegation import link_keys
+from otel_pi.accounting.delegation.appended import SOURCE, Appended, Candidate, repeated_by
+from otel_pi.accounting.delegation.sources.spooled import NO_SESSION
+from otel_pi.accounting.facts import ASSISTANT, DELEGATED_KINDS, Call, Statement, identity
+from otel_pi.accounting.prices import Tariff
+from otel_pi.clock import QUARTER
+from otel_pi.ledger import files, pending, segments, sessions, statements
+from otel_pi.ledger.database import Ledger, json_array
+from otel_pi.ledger.rollups import IS_ANONYMOUS
+from otel_pi.ledger.withdraw import withdraw
+from otel_pi.sessions.names import before_archiving
+
+
+def withdraw_repeats(
+    ledger: Ledger, settled: int, is_all_new: bool, tariff: Tariff
+) -> dict[int, list[Call]]:
+    """By parent, the withdrawn calls that the stream's readers may have seen.
+
+    Only what has changed since segment `settled` is looked at, unless all is to count as new.
+    """
+    since = (
+        0
+        if is_all_new
+        else ledger.one("SELECT min(first_at) FROM segments WHERE number > ?", settled)
+    )
+    if since is None:
+        return {}
+    rows = ledger.execute(
+        f"SELECT session, min(quarter) FROM spend INDEXED BY anonymous_spend WHERE {IS_ANONYMOUS}"
+        " AND quarter >= ? GROUP BY session",
+        (since // QUARTER,),
+    )
+    search, streamed = _Search(ledger), {}
+    for parent, quarter in rows.fetchall():
+        repeats = [
+            appended.call
+            for appended, segment in _appended_to(ledger, parent, quarter * QUARTER)
+            if search.match(parent, appended, is_new=is_all_new or segment > settled)
+        ]
+        if repeats:
+            streamed[parent] = withdraw(ledger, parent, repeats, settled, tariff)
+            pending.unsettle(ledger, [parent])
+    return streamed
+
+
+def _appended_to(ledger: Ledger, parent: int, since: int) -> Iterator[tuple[Appended, int]]:
+    """With the number of its segment."""
+    # The reply that called the tool may lie in any earlier quarter hour.
+    query = "SELECT max(quarter) FROM spend WHERE session = ? AND quarter < ? AND turns"
+    start = (ledger.one(query, parent, since // QUARTER) or 0) * QUARTER
+    tools_called = None
+    for segment in list(segments.owned(ledger, parent, start)):
+        for call in (fact for fact in segment.facts if type(fact) is Call):
+            if call.kind == ASSISTANT:
+                tools_called = call.at if call.tool_calls else None
+            elif call.kind in DELEGATED_KINDS and not (
+                call.source or call.derived or call.at < since
+            ):
+                yield Appended(call, tools_called), segment.number
+
+
+class _Search:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._calls_of = lru_cache(maxsize=256)(self._unmatched_calls)
+
+    def match(self, parent: int, appended: Appended, is_new: bool) -> bool:
+        """Note the children that the usage repeats, and say whether there are any."""
+        ledger, call = self._ledger, appended.call
+        found = repeated_by(appended, list(self._candidates(parent, appended, is_new)))
+        for child, calls in found.items():
+            insert = "INSERT OR IGNORE INTO repeated_calls (key) VALUES (?)"
+            ledger.execute_many(insert, [(repeated.key,) for repeated in calls])
+            known = self._calls_of(child)
+            known[:] = [kept for kept in known if kept not in calls]
+            if not sessions.get(ledger, child).source:
+                statements.add(ledger, parent, [_claim(call, files.paths_of(ledger, child)[0])])
+        return bool(found)
+
+    def _candidates(self, parent: int, appended: Appended, is_new: bool) -> Iterator[Candidate]:
+        rows = self._ledger.execute(
+            """
+            SELECT number, started, parent IS NOT NULL AND source IN ('', :source, :spooled)
+            FROM sessions WHERE number IN (
+                SELECT session FROM spend WHERE quarter BETWEEN :first AND :last
+                UNION SELECT number FROM sessions WHERE parent = :parent
+            )
+            AND (parent IS NULL OR parent = :parent) AND (:is_new OR unsettled)
+            AND started > (SELECT started FROM sessions WHERE number = :parent) AND started <= :at
+            """,
+            {
+                "parent": parent,
+                "source": SOURCE,
+                "spooled": NO_SESSION,
+                "first": appended.earliest // QUARTER,
+                "last": appended.call.at // QUARTER,
+                "at": appended.call.at,
+                "is_new": is_new,
+            },
+        )
+        for number, started, is_unstated_child in rows.fetchall():
+            yield Candidate(number, started, bool(is_unstated_child), self._calls_of(number))
+
+    def _unmatched_calls(self, session: int) -> list[Call]:
+        facts = segments.owned_facts(self._ledger, session)
+        calls = [fact for fact in facts if type(fact) is Call and fact.spend]
+        query = "SELECT key FROM repeated_calls WHERE key IN (SELECT value FROM json_each(?))"
+        matched = set(self._ledger.column(query, json_array(call.key for call in calls)))
+        return sorted((call for call in calls if call.key not in matched), key=lambda c: c.at)
+
+
+def _claim(appended: Call, child_path: str) -> Statement:
+    """It only ties the child to its parent. The child's own file has the figures."""
+    link_key = link_keys.of_path(before_archiving(child_path))
+    return Statement(
+        identity(appended.key, link_key),
+        appended.at,
+        appended.began_ms_ago,
+        SOURCE,
+        link_key,
+        claim=link_key,
+        tool=appended.tool,
+        tool_result_key=appended.tool_result_key,
+        measured=True,
+    )

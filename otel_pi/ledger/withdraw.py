@@ -1,0 +1,22 @@
+"""Take calls back that turn out to be told elsewhere too."""
+
+from collections.abc import Iterable
+
+from otel_pi.accounting.facts import Call
+from otel_pi.accounting.prices import Tariff
+from otel_pi.accounting.spend import NOTHING
+from otel_pi.ledger import rollups, segments
+from otel_pi.ledger.database import Ledger
+
+
+def withdraw(
+    ledger: Ledger, session: int, withdrawn: Iterable[Call], settled: int, tariff: Tariff
+) -> list[Call]:
+    """Those that the stream's readers may have seen are returned. The rest leave the stream too."""
+    calls = {call.key: call for call in withdrawn}
+    segments.disown(ledger, session, set(calls))
+    rollups.rebuild(ledger, session, tariff)
+    for segment in list(segments.streamed(ledger, settled, segments.last_number(ledger), session)):
+        if unread := [fact.key for fact in segment.facts if calls.pop(fact.key, None)]:
+            segments.net(ledger, segment.number, dict.fromkeys(unread, NOTHING))
+    return list(calls.values())

@@ -1,0 +1,95 @@
+"""Recorded costs far from the model's published price, as after a typo in `models.json`."""
+
+import json
+from collections.abc import Iterator, Mapping
+
+from otel_pi import clock
+from otel_pi.accounting.facts import SUBAGENT, Call
+from otel_pi.accounting.prices import RateCard
+from otel_pi.accounting.spend import TOKEN_TYPES
+from otel_pi.ledger import rates, rollups
+from otel_pi.ledger.rates import ModelName
+from otel_pi.ledger.rollups import SPEND
+from otel_pi.queries.accounts import Accounts
+from otel_pi.queries.answers import Answer, usd
+from otel_pi.queries.rows import selected_rows
+from otel_pi.queries.selection import EVERYTHING, Selection
+from otel_pi.text import counted, dollars
+
+# Long contexts, batches and priority tiers each change a rate by less than this.
+MOST_TIMES_OFF = 5
+
+
+class WrongRate(Answer, kw_only=True):
+    provider: str
+    model: str
+    calls: int = 0
+    recorded_usd: float = 0.0
+    # What the same calls cost at the published price.
+    listed_usd: float = 0.0
+    finding: str = ""
+    lines_to_add: str = ""
+
+
+def wrong_rates(accounts: Accounts, selection: Selection = EVERYTHING) -> list[WrongRate]:
+    ledger, found = accounts.ledger, dict[ModelName, WrongRate]()
+    with ledger.reading():
+        cards = _published_prices(accounts)
+        for calls, summed in _rows_far_off(accounts, selection, cards):
+            name = summed.provider, summed.model
+            listed = cards[name].estimate(summed)
+            recorded = summed.cost or 0.0
+            if listed and not listed / MOST_TIMES_OFF <= recorded <= listed * MOST_TIMES_OFF:
+                wrong = found.setdefault(
+                    name, WrongRate(provider=summed.provider, model=summed.model)
+                )
+                wrong.calls += calls
+                wrong.recorded_usd = usd(wrong.recorded_usd + recorded)
+                wrong.listed_usd = usd(wrong.listed_usd + listed)
+    for name, wrong in found.items():
+        _describe(wrong, cards[name])
+    return sorted(found.values(), key=lambda wrong: -abs(wrong.recorded_usd - wrong.listed_usd))
+
+
+def _published_prices(accounts: Accounts) -> dict[ModelName, RateCard]:
+    tariff = rates.StoredTariff(accounts.ledger)
+    return {
+        name: card
+        for name in rollups.models_with_recorded_cost(accounts.ledger)
+        if not ((terms := tariff.terms(*name)) and terms.override)
+        if (card := accounts.prices.known_card(*name))
+    }
+
+
+def _rows_far_off(
+    accounts: Accounts, selection: Selection, cards: Mapping[ModelName, RateCard]
+) -> Iterator[tuple[int, Call]]:
+    """SQL leaves out the rows near today's price. Each other comes with its sums as one call."""
+    rows = selected_rows(accounts, SPEND, selection, with_sessions=False)
+    cases, given = [], dict[str, object]()
+    for place, ((provider, model), card) in enumerate(cards.items()):
+        given |= {f"provider_{place}": provider, f"model_{place}": model}
+        rate = card.rates(clock.now())
+        listed = " + ".join(f"{kind} * {float(getattr(rate, kind))}" for kind in TOKEN_TYPES)
+        cases.append(f"WHEN model = :model_{place} AND provider = :provider_{place} THEN {listed}")
+    query = f"""
+        SELECT calls, quarter, provider, model, {", ".join(TOKEN_TYPES)}, recorded FROM {rows.sql}
+        AND recorded * 1e6 / CASE {" ".join(cases)} END
+            NOT BETWEEN 1.0 / {MOST_TIMES_OFF} AND {MOST_TIMES_OFF} AND {rollups.HAS_RECORDED_COST}
+    """
+    found = accounts.ledger.execute(query, rows.parameters | given) if cases else ()
+    for calls, quarter, *figures in found:
+        summed = Call(0, quarter * clock.QUARTER, 0, *figures)
+        # The size of a sum says nothing about the tier, just as with delegated work.
+        summed.kind = SUBAGENT
+        yield calls, summed
+
+
+def _describe(wrong: WrongRate, card: RateCard) -> None:
+    name, listed = f"{wrong.provider}/{wrong.model}", card.rates(clock.now())
+    wrong.finding = (
+        f"Pi recorded {dollars(wrong.recorded_usd)} for {counted(wrong.calls, 'call')} to {name},"
+        f" whose published price comes to {dollars(wrong.listed_usd)}"
+    )
+    lines = (f"{kind} = {getattr(listed, kind):g}" for kind in TOKEN_TYPES)
+    wrong.lines_to_add = "\n".join([f"[pricing.{json.dumps(name)}]", *lines, "override = true"])

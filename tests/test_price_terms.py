@@ -1,0 +1,79 @@
+"""Negotiated and corrected rates, routing prefixes, and windows."""
+
+import json
+
+import pytest
+
+from tests.kit.sessions import now
+
+
+def everywhere(home):
+    """The total of the report, the gauge and the budget, which must be one figure."""
+    gauge = home.metrics().total("pi_spend_usd", window="month")
+    assert home.totals()["cost_usd"] == gauge == home.json("budget")["spend_usd"]["monthly"]
+    return gauge
+
+
+@pytest.mark.parametrize(
+    ("table", "cost"),
+    [
+        ('[pricing."acme/*"]\nmultiplier = 0.5', 2),
+        ('[pricing."acme/large"]\ninput = 1\noutput = 1', 5),
+        ('[pricing."acme/large"]\ninput = 1\noutput = 1\noverride = true', 2),
+        ('[pricing."acme/large"]\ninput = 1\noutput = 1\noverride = true\nmultiplier = 3', 6),
+        ('[pricing."other/*"]\nmultiplier = 0.5', 4),
+    ],
+)
+def test_terms_apply_to_the_past_and_can_be_taken_back(home, table, cost):
+    session = home.session(at=now() - 5000)
+    session.run(1_000_000, 4.0)
+    session.run(1_000_000, 0)
+    assert everywhere(home) == 4
+    home.configure(table)
+    assert everywhere(home) == cost
+    home.configure("")
+    assert everywhere(home) == 4
+
+
+@pytest.mark.parametrize("recorded", [30.0, 0.001])
+def test_a_rate_far_off_is_pointed_out_with_the_lines_that_correct_it(home, recorded):
+    home.session().run(100_000, recorded, provider="anthropic", model="claude-sonnet-4-5")
+    for command in ("report", "prices", "doctor"):
+        assert "override = true" in home.run(command, check=False).stdout
+    (wrong,) = home.json("report")["wrong_rates"]
+    home.configure(wrong["lines_to_add"])
+    assert (home.totals()["cost_usd"], home.json("report")["wrong_rates"]) == (0.3, [])
+
+
+def test_a_rate_that_is_merely_different_is_left_alone(home):
+    home.session().run(100_000, 1.0, provider="anthropic", model="claude-sonnet-4-5")
+    assert home.json("report")["wrong_rates"] == []
+
+
+@pytest.mark.parametrize("prefix", ["global:", "eu/", "us.anthropic.", "team/anthropic/"])
+def test_a_routing_prefix_hides_no_price(home, prefix):
+    home.session().run(100_000, 0, provider="gateway", model=f"{prefix}claude-sonnet-4-5")
+    assert home.totals()["cost_usd"] == 0.3
+
+
+def test_an_alias_may_be_a_bare_public_id(home):
+    home.configure('[pricing."gateway/smart"]\nalias = "claude-sonnet-4-5"')
+    home.session().run(100_000, 0, provider="gateway", model="smart")
+    assert home.totals()["cost_usd"] == 0.3
+
+
+def window(home, provider, model):
+    home.session(at=now() - 2000).run(provider=provider, model=model)
+    return home.metrics(env={"PATH": "/nowhere"}).total("pi_context_window_tokens")
+
+
+def test_a_known_model_has_a_window_without_pi(home):
+    assert window(home, "anthropic", "claude-haiku-4-5") == 200_000
+
+
+def test_the_catalog_of_pis_own_installer_is_found(home):
+    install = home.agent / "install"
+    home.write(install / "current-version", "1.11.0\n")
+    data = install / "releases/1.11.0/node_modules/@earendil-works/pi-ai/dist/providers/data"
+    home.write(data / "acme.json", json.dumps({"api": {"chat:large": {"contextWindow": 77_000}}}))
+    assert window(home, "acme", "large") == 77_000
