@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-stack lint docs up bench soak fuzz test-upgrade
+.PHONY: run test test-stack lint docs up bench soak fuzz test-upgrade check-extension
 
 run: .venv/installed
 	$(BIN)/otel-pi serve
@@ -21,6 +21,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+check-extension:
+	scripts/check_extension.sh
 
 docs: .venv/installed-dev
 	$(BIN)/python -m scripts.reference

@@ -46,6 +46,7 @@ class Family:
 def spool(folder, session, lineage=None):
     made = Spool(str(folder), PiSession(session.id, session.cwd))
     made.add(Unsaved(session.entries[0]["timestamp"], session.entries[1:], lineage))
+    made.write()
     return made.path
 
 

@@ -3,7 +3,9 @@
 import json
 import os
 import tempfile
+from contextlib import closing
 from pathlib import Path
+from queue import SimpleQueue
 from unittest import mock
 
 import msgspec
@@ -44,10 +46,10 @@ def shows(text, after, cost, lower_bound):
     return shown.replace("~", "") == "≥" * lower_bound + dollars(cost)
 
 
-def check_session(guard, tree):
+def check_session(reply_to, tree):
     def ask(op, **fields):
         question = {"op": op, "session": {"file": str(tree.root.path)}} | fields
-        return msgspec.to_builtins(guard.reply_to(json.dumps(question).encode()))
+        return msgspec.to_builtins(reply_to(json.dumps(question).encode()))
 
     wanted = tree.cost, tree.lower_bound
     row = next(r for r in answer("report", "--tree")["rows"] if r["id"] == tree.root.id)
@@ -105,6 +107,7 @@ def test_on_random_homes(rng):
             mock.patch("otel_pi.cli.reading.start_logging"),
         ):
             check_machine(trees, has_unread_file)
-            guard = GuardServer(None)
-            for tree in trees:
-                check_session(guard, tree)
+            answers = SimpleQueue()
+            with closing(GuardServer(None, answers.put)) as guard:
+                for tree in trees:
+                    check_session(lambda line: guard.take(line) or answers.get(timeout=60), tree)

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from otel_pi.settings.budget import LEVELS, SCOPES, Budget, Level, Scope
+from msgspec.structs import replace
+
+from otel_pi.settings.budget import LEVELS, SCOPES, Allowance, Budget, Level, Scope
 from otel_pi.text import dollars
 
 # Ten calls of $0.10 must reach $1, whatever their sum's last bits.
@@ -24,6 +26,10 @@ class Breach(NamedTuple):
     # The next request's cost, if it is that which would cross the limit.
     estimate: float = 0.0
 
+    @property
+    def blocks(self) -> bool:
+        return self.limit.level == "block"
+
     def __str__(self) -> str:
         scope, level, usd = self.limit
         limit = f"the {level} limit of {dollars(usd)}"
@@ -42,6 +48,30 @@ def limits_of(budget: Budget) -> Iterator[Limit]:
             for level in LEVELS:
                 if (usd := getattr(levels, level)) is not False:
                     yield Limit(scope, level, usd)
+
+
+def with_allowances(budget: Budget, allowed: Mapping[Scope, Allowance]) -> Budget:
+    raised = {
+        scope: replace(levels, block=allowance.raised_to)
+        for scope, allowance in allowed.items()
+        if (levels := getattr(budget, scope)) and levels.block is not False
+        if levels.block == allowance.limit
+    }
+    return replace(budget, **raised) if raised else budget
+
+
+def unreachable(budget: Budget) -> Iterator[tuple[Limit, Limit]]:
+    """Each limit that can have no effect, and the block limit that stops spend before it."""
+    in_force = list(limits_of(budget))
+    stops = [limit for limit in in_force if limit.level == "block" and budget.block.enabled]
+    for limit in in_force:
+        for stop in stops:
+            # A session can outlast a day or a month, but a day lies within its month.
+            covers = stop.scope == limit.scope or (limit.scope, stop.scope) == ("daily", "monthly")
+            is_earlier = stop.usd < limit.usd or (stop.usd == limit.usd and limit.level != "block")
+            if covers and is_earlier:
+                yield limit, stop
+                break
 
 
 def breaches(budget: Budget, spent: Mapping[Scope, float], estimate: float = 0.0) -> list[Breach]:

@@ -153,9 +153,12 @@ class Detail:
 
     def _result(self, result: entries.ToolResult) -> Intake | None:
         sources, name, blocks = self._sources, result.tool_name, parts(result.content)
-        # A spool file holds no text, which would make all its results look empty and alike.
-        if any(part.type == "text" and part.text == entries.ABSENT for part in blocks):
-            return None
+        # A spool holds no text. Its id for a result is a digest of the call and the result.
+        if spooled := [p for p in blocks if p.type == "text" and p.text == entries.ABSENT]:
+            digest = values.name(spooled[0].id)
+            return (
+                Intake(0, fingerprint=identity(name, digest, result.is_error)) if digest else None
+            )
         intake = Intake(sizes.tokens(sizes.parts_length(blocks)), sources.of_tool(name))
         if call := self._notes.calls.get(result.tool_call_id):
             arguments, skill = call

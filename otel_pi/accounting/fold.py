@@ -16,7 +16,6 @@ from otel_pi.accounting.facts import (
     BRANCH_SUMMARY,
     COMPACTION,
     Call,
-    CompactionNote,
     Fact,
     NestedTool,
     Observed,
@@ -230,9 +229,9 @@ class Fold:
             self.parser.setup = found
         elif isinstance(found, Observed):
             self.parser.request = found
-        elif isinstance(found, CompactionNote):
+        elif found is not None:
             found.provider, found.model = self.parser.provider, self.parser.model
-            self.facts.append(found)
+            self._add_side_work([found])
         return found is not None
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from otel_pi import limits
 from otel_pi.accounting.delegation import values
-from otel_pi.accounting.facts import CompactionNote, Observed, Setup, identity
+from otel_pi.accounting.facts import BRANCH_SUMMARY, Call, CompactionNote, Observed, Setup, identity
 from otel_pi.sessions.entries import EXTENSION, Custom, Entry
 from otel_pi.text import UNKNOWN
 
@@ -22,7 +22,7 @@ class Inventory(NamedTuple):
 
 def observation(
     entry: Entry, at: int, began_ms_ago: int
-) -> Setup | Observed | CompactionNote | None:
+) -> Setup | Observed | CompactionNote | Call | None:
     data = _data(entry)
     event = data.get("event")
     if event == "setup":
@@ -35,6 +35,9 @@ def observation(
         failed, aborted = event == "compaction_failed", data.get("aborted") is True
         blocked = data.get("blocked") is True
         return CompactionNote(key, at, began_ms_ago, reason, failed, aborted, blocked=blocked)
+    if event == "summary_failed":
+        key = identity(at - began_ms_ago, entry.id, event)
+        return Call(key, at, began_ms_ago, kind=BRANCH_SUMMARY, incomplete=True)
     return None
 
 

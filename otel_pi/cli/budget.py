@@ -1,3 +1,5 @@
+import sys
+
 import click
 
 from otel_pi.cli.options import json_option, print_json
@@ -36,7 +38,7 @@ def budget(context: click.Context, session: str | None, as_json: bool) -> None:
 
     out = console()
     print_budget(out, report)
-    if report.enabled and not install.status().installed:
+    if report.enabled and not install.is_installed():
         out.print("Nothing enforces this until you run `otel-pi extension install`.", style="dim")
 
 
@@ -70,22 +72,53 @@ def off() -> None:
 
 
 @budget.command()
-@click.argument("scopes", nargs=-1, metavar="[session|daily|monthly]...")
-@click.option("--session", metavar="ID", help="The session to reset.  [default: the latest]")
+@click.argument("words", nargs=-1, metavar="USD [session|daily|monthly]...")
 @click.pass_obj
-def reset(outer_session: str | None, scopes: tuple[str, ...], session: str | None) -> None:
-    """Count from now on, by default for the day and the month. No history is deleted."""
+def allow(session: str | None, words: tuple[str, ...]) -> None:
+    """Let whatever is blocked spend this much more, once. The limit itself stays."""
+    from otel_pi import clock
     from otel_pi.cli.reading import caught_up
     from otel_pi.guard import changes
     from otel_pi.ledger import sessions
+    from otel_pi.queries.accounts import accounts_of
+    from otel_pi.queries.budgets import Scopes
     from otel_pi.queries.lookup import find_session
     from otel_pi.settings import config_path
+
+    with caught_up() as ingest:
+        has_session = session or sessions.last_number(ingest.ledger)
+        chosen = find_session(ingest.ledger, session) if has_session else None
+        _say(changes.allow(config_path(), words, Scopes(accounts_of(ingest), clock.now(), chosen)))
+
+
+@budget.command()
+@click.argument("scopes", nargs=-1, metavar="[session|daily|monthly]...")
+@click.option("--session", metavar="ID", help="The session to reset.  [default: the latest]")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before the month is reset.")
+@click.pass_obj
+def reset(
+    outer_session: str | None, scopes: tuple[str, ...], session: str | None, yes: bool
+) -> None:
+    """Count from now on, by default for the day and the month. No history is deleted."""
+    from otel_pi import clock
+    from otel_pi.cli.reading import caught_up
+    from otel_pi.guard import changes
+    from otel_pi.ledger import sessions
+    from otel_pi.queries.accounts import accounts_of
+    from otel_pi.queries.budgets import Scopes
+    from otel_pi.queries.lookup import find_session
+    from otel_pi.settings import config_path
+    from otel_pi.settings.budget import SCOPES
 
     session, root_id = session or outer_session, None
     if session or "session" in scopes:
         scopes = scopes or ("session",)
         with caught_up() as ingest:
             root_id = sessions.get(ingest.ledger, find_session(ingest.ledger, session).root).id
+    if sys.stdin.isatty() and not yes and "monthly" in (scopes or SCOPES):
+        with caught_up() as ingest:
+            question = changes.reset_question(Scopes(accounts_of(ingest), clock.now()))
+        click.confirm(question, abort=True)
     _say(changes.reset(config_path(), scopes, root_id))
 
 

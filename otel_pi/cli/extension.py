@@ -1,3 +1,6 @@
+import os
+import sys
+
 import click
 
 from otel_pi.cli.options import json_option, print_json
@@ -14,39 +17,82 @@ def extension() -> None:
 
 
 @extension.command()
+@click.option(
+    "--observe/--enforce",
+    default=None,
+    help="Never block or switch models, or do both.  [default: as before, at first enforce]",
+)
+@click.option("--import", "imports", is_flag=True, help="Take over pi-spend-guard's config.json.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
-def install(yes: bool) -> None:
-    """Install or update the extension."""
-    import sys
+def install(observe: bool | None, imports: bool, yes: bool) -> None:
+    """Install or update the extension, for every agent that can load it."""
+    from otel_pi.guard import agents
+    from otel_pi.guard import install as extension_file
+    from otel_pi.queries.budgets import budget_of
+    from otel_pi.settings import config_path, load_settings
+    from otel_pi.settings.edit import edit_config
+    from otel_pi.views.budget import levels_in_force
 
+    asks = sys.stdin.isatty() and not (yes or extension_file.is_installed())
+    _offer_import(imports, asks)
+    if observe is None and asks and not load_settings().guard.observe:
+        _say(*levels_in_force(budget_of(load_settings())), *_breach())
+        question = "Enforce these limits (y), only observe (o), or install nothing (n)?"
+        answer = click.prompt(question, "y", type=click.Choice("yon", False), show_choices=False)
+        if answer == "n":
+            raise click.Abort
+        observe = answer == "o"
+    if observe is not None and observe != load_settings().guard.observe:
+        edit_config(config_path(), {("guard", "observe"): observe})
+    # Reading the history now also spares Pi's first request the wait.
+    _say(*_breach())
+    _say(*(f"Installed {path}" for path in extension_file.install()))
+    if (settings := load_settings()).guard.observe:
+        _say("The guard only observes. `otel-pi extension install --enforce` changes that.")
+    _say(*levels_in_force(budget_of(settings)))
+    for name in agents.unguarded_agents():
+        _say(f"{name} cannot load the extension. Its spend counts, but nothing stops it.")
+    for clash in agents.clashes():
+        _say(f"{clash.tool} takes {clash.takes}. To remove it: {clash.remedy}")
+    _say("In a Pi that is already running, type /reload.")
+
+
+def _offer_import(is_wanted: bool, asks: bool) -> None:
+    from otel_pi.errors import UserError
+    from otel_pi.guard.agents import pi_folder
+    from otel_pi.settings import config_path, load_settings, spend_guard
+    from otel_pi.settings.edit import edit_config
+
+    path = os.path.join(pi_folder(), spend_guard.CONFIG_FILE)
+    if not os.path.exists(path):
+        if is_wanted:
+            raise UserError(f"there is no {path} to import")
+    elif is_wanted or (asks and click.confirm(f"Import the limits and prices of {path}?", True)):
+        spend_guard.settings_in(path)
+        edit_config(config_path(), spend_guard.assignments_in(path))
+        _say(f"Imported {path}")
+    elif not asks and load_settings().budget is None:
+        _say(f"To take over the limits of {path}: otel-pi extension install --import")
+
+
+def _breach() -> list[str]:
     from otel_pi import clock
     from otel_pi.accounting import budget as policy
     from otel_pi.cli.reading import caught_up
-    from otel_pi.guard import install as extension_file
     from otel_pi.queries.accounts import accounts_of
-    from otel_pi.queries.budgets import Scopes, budget_of
-    from otel_pi.text import dollars, printable
+    from otel_pi.queries.budgets import Scopes
 
-    # Reading the history now also spares Pi's first request the wait.
     with caught_up() as ingest:
-        budget = budget_of(ingest.settings)
-        spent = Scopes(accounts_of(ingest), clock.now()).all_spent()
-    action, breach = policy.action_on(budget, policy.breaches(budget, spent))
-    if breach:
-        does = {"block": "block every request", "downgrade": "use a cheaper model"}
-        click.echo(f"Already, {breach}, so Pi will {does.get(action, 'warn you')}.")
-        scope, level, _ = breach.limit
-        click.echo(f"To change that: otel-pi budget set {scope}.{level}=AMOUNT")
-        if sys.stdin.isatty() and not (yes or extension_file.status().installed):
-            click.confirm("Install all the same?", abort=True)
-    click.echo(printable(f"Installed {extension_file.install()}"))
-    stops = [
-        f"{dollars(usd)} {scope}"
-        for scope, level, usd in policy.limits_of(budget)
-        if level == "block" and budget.block.enabled
+        scopes = Scopes(accounts_of(ingest), clock.now())
+        found = policy.breaches(scopes.budget, scopes.all_spent())
+    action, breach = policy.action_on(scopes.budget, found)
+    if breach is None:
+        return []
+    does = {"block": "block every request", "downgrade": "use a cheaper model"}
+    return [
+        f"Already, {breach}, so Pi will {does.get(action, 'warn you')}.",
+        f"To change that: otel-pi budget set {breach.limit.scope}.{breach.limit.level}=AMOUNT",
     ]
-    click.echo(f"Pi stops at: {', '.join(stops)}." if stops else "No limit blocks requests.")
-    click.echo("In a Pi that is already running, type /reload.")
 
 
 @extension.command()
@@ -54,23 +100,34 @@ def install(yes: bool) -> None:
 def status(as_json: bool) -> None:
     """Say whether the extension is installed and up to date."""
     from otel_pi.guard import install as extension_file
-    from otel_pi.text import printable
 
-    found = extension_file.status()
+    of_pi, *others = extension_file.statuses()
     if as_json:
-        print_json(found._asdict())
+        print_json(of_pi._asdict() | {"other_agents": [found._asdict() for found in others]})
         return
-    state = "Up to date" if found.current else "Installed" if found.installed else "Not installed"
-    click.echo(printable(f"{state}: {found.path}"))
-    if found.problem:
-        click.echo(printable(f"Problem: {found.problem}"))
+    for found in (of_pi, *others):
+        if found.package:
+            _say(f"Installed as a Pi package: {found.package}")
+        if found.installed or not found.package:
+            installed = "Installed" if found.installed else "Not installed"
+            _say(f"{'Up to date' if found.current else installed}: {found.path}")
+        if found.problem:
+            _say(f"Problem: {found.problem}")
 
 
 @extension.command()
 def uninstall() -> None:
     """Remove the extension. The ledger and the config file stay."""
     from otel_pi.guard import install as extension_file
+
+    for found in extension_file.uninstall():
+        _say(f"{'Removed' if found.installed else 'Not installed:'} {found.path}")
+        if found.package:
+            _say(f"It is still there as a Pi package. To remove that: pi remove {found.package}")
+
+
+def _say(*lines: str) -> None:
     from otel_pi.text import printable
 
-    found = extension_file.uninstall()
-    click.echo(printable(f"{'Removed' if found.installed else 'Not installed:'} {found.path}"))
+    for line in lines:
+        click.echo(printable(line))

@@ -9,7 +9,7 @@ import msgspec
 
 from otel_pi.doctor.finding import Finding, Status
 from otel_pi.errors import UserError
-from otel_pi.guard import install
+from otel_pi.guard import agents, install
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.discover import SPOOL_REASON
 from otel_pi.ingest.read import Job, Reading
@@ -152,14 +152,21 @@ def otlp(_: Ingest) -> Iterator[Finding]:
 
 
 def extension(_: Ingest) -> Iterator[Finding]:
-    status = install.status()
-    if status.problem:
-        yield Finding("extension", "fault", status.problem)
-    elif status.installed:
-        yield Finding("extension", "ok", f"{status.path} is installed and current")
-    else:
-        advice = "`otel-pi extension install` makes Pi enforce your budget."
-        yield Finding("extension", "ok", "not installed", advice)
+    for status in install.statuses():
+        if status.problem:
+            yield Finding("extension", "fault", status.problem)
+        elif status.installed:
+            yield Finding("extension", "ok", f"{status.path} is installed and current")
+        elif status.package:
+            yield Finding("extension", "ok", f"installed as the Pi package {status.package}")
+        else:
+            advice = "`otel-pi extension install` makes Pi enforce your budget."
+            yield Finding("extension", "ok", f"not installed at {status.path}", advice)
+    for tool, takes, remedy in agents.clashes():
+        text = f"{tool}, whose job otel-pi does, takes {takes}"
+        yield Finding("extension", "note", text, f"To remove it: {remedy}")
+    for name in agents.unguarded_agents():
+        yield Finding("extension", "note", f"{name} is counted, but cannot load the guard")
 
 
 CHECKS = (roots, unreadable, ledger, prices, port, otlp, extension)

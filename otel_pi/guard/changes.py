@@ -1,19 +1,26 @@
-"""`budget set`, `on`, `off` and `reset`, for the command line and for Pi alike."""
+"""`budget set`, `on`, `off`, `allow` and `reset`, for the command line and for Pi alike."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 
 from msgspec import inspect
 
 from otel_pi import clock
+from otel_pi.accounting import budget as policy
 from otel_pi.errors import UserError
-from otel_pi.settings.budget import LEVELS, SCOPES
+from otel_pi.queries.budgets import Scopes, budget_of
+from otel_pi.settings import load_settings
+from otel_pi.settings.budget import LEVELS, SCOPES, Budget, Scope
 from otel_pi.settings.edit import edit_config
 from otel_pi.settings.load import Key, environment_overrides, fields, parse_value, suggestion
 from otel_pi.settings.prices import snake_case
+from otel_pi.text import dollars
+from otel_pi.views.budget import levels_in_force
 
 OFF = ("false", "off", "none", "null")
 EXAMPLE = "daily.block=20"
+PERIODS = {"session": "This session", "daily": "Today's spend", "monthly": "This month's spend"}
 
 
 def set_values(path: str, words: Sequence[str]) -> list[str]:
@@ -22,7 +29,8 @@ def set_values(path: str, words: Sequence[str]) -> list[str]:
     pairs = re.findall(r"([^\s=]+)(?:[= ](\S*))?", text)
     if not pairs:
         raise UserError(f"say what to set, such as {EXAMPLE}")
-    return _apply(path, dict(_change(name, value) for name, value in pairs))
+    said = _apply(path, dict(_change(name, value) for name, value in pairs))
+    return [*said, *levels_in_force(budget_of(load_settings(path=path)))]
 
 
 def switch(path: str, on: bool) -> list[str]:
@@ -30,12 +38,51 @@ def switch(path: str, on: bool) -> list[str]:
     return [f"Budgets are {'on' if on else 'off'}.", *overridden]
 
 
+def allow(path: str, words: Sequence[str], scopes: Scopes, estimate: float = 0.0) -> list[str]:
+    """From an amount, and the scopes if not those that block a request of this estimate."""
+    amounts = [_number(word.removeprefix("$")) for word in words if word not in SCOPES]
+    if len(amounts) != 1 or not isinstance(more := amounts[0], int | float) or not more:
+        raise UserError("say how many dollars more to allow, as in `budget allow 5`")
+    spent = scopes.all_spent()
+    blocked = [b.limit.scope for b in policy.breaches(scopes.budget, spent, estimate) if b.blocks]
+    if not (chosen := [scope for scope in SCOPES if scope in words] or blocked):
+        raise UserError(
+            f"nothing is blocked; to allow more ahead of time: `budget allow {more} daily`"
+        )
+    configured, in_force = map(_stops, (budget_of(scopes.accounts.settings), scopes.budget))
+    granted, said = dict[Key, object](), []
+    for scope in chosen:
+        if scope not in configured or not scopes.name_of(scope):
+            raise UserError(f"there is no {scope} block limit to raise")
+        base = spent[scope] if scope in blocked else in_force[scope]
+        raised = round(max(base + more, in_force[scope]), policy.PLACES)
+        key = "budget", "allowed", scopes.name_of(scope)
+        granted |= {(*key, "at"): _now(), (*key, "limit"): configured[scope]}
+        granted[*key, "raised_to"] = raised
+        said.append(f"{PERIODS[scope]} may go on up to {dollars(raised)}. The limit is unchanged.")
+    edit_config(path, granted)
+    return said
+
+
+def _stops(budget: Budget) -> dict[Scope, float]:
+    return {scope: usd for scope, level, usd in policy.limits_of(budget) if level == "block"}
+
+
+def _now() -> datetime:
+    return clock.local(clock.now()).astimezone()
+
+
+def reset_question(spent: Scopes) -> str:
+    """A month's reset lifts the largest limit for the longest time, so it is confirmed first."""
+    return f"Stop counting this month's {dollars(spent.spent('monthly'))} toward its budget?"
+
+
 def reset(path: str, scopes: Sequence[str], session_id: str | None) -> list[str]:
     """With no scope named: the day, the month, and the session if one is given."""
     if unknown := [scope for scope in scopes if scope not in SCOPES]:
         raise UserError(f"cannot reset {unknown[0]}; choose from {', '.join(SCOPES)}")
     scopes = scopes or [scope for scope in SCOPES if session_id or scope != "session"]
-    now = clock.local(clock.now()).astimezone()
+    now = _now()
     keys = [("sessions", session_id or "") if s == "session" else (s,) for s in scopes]
     edit_config(path, {("budget", "reset", *key): now for key in keys})
     return [f"Counting from now: {', '.join(scopes)}. Reports and metrics keep all history."]
@@ -45,7 +92,7 @@ def _change(name: str, text: str) -> tuple[Key, object]:
     known = {
         ".".join(key).removeprefix("budget."): (key, field)
         for key, field in fields()
-        if key[0] in ("budget", "guard") and key[1] != "reset"
+        if key[0] in ("budget", "guard") and key[1] not in ("reset", "allowed")
     }
     name = snake_case(name).removeprefix("budget.")
     if name in SCOPES:

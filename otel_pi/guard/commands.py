@@ -3,24 +3,31 @@
 import io
 from collections.abc import Callable
 
+from msgspec import UNSET, UnsetType
+
+from otel_pi.accounting.totals import Totals
 from otel_pi.errors import UserError
 from otel_pi.guard import changes
+from otel_pi.guard.config import Config
 from otel_pi.guard.judge import Case
 from otel_pi.guard.preview import preview_report
-from otel_pi.guard.protocol import MeterChange
+from otel_pi.guard.protocol import MeterChange, Offer
 from otel_pi.guard.serve_address import metrics_endpoint
-from otel_pi.queries.answers import figures
+from otel_pi.queries.answers import amount, figures
 from otel_pi.queries.budgets import report_on
 from otel_pi.queries.context import ContextReport, context_report
 from otel_pi.queries.prices import prices_report
-from otel_pi.queries.selection import Selection
-from otel_pi.queries.session import session_report
+from otel_pi.queries.selection import Period, Selection
+from otel_pi.queries.session import last_run, session_report
+from otel_pi.queries.totals import total
 from otel_pi.queries.usage import usage_report
+from otel_pi.settings.budget import SCOPES
 from otel_pi.text import printable
 from otel_pi.views.budget import print_budget
 from otel_pi.views.context import print_context
-from otel_pi.views.inside_pi import print_numbers, print_summary
+from otel_pi.views.inside_pi import print_numbers, summary_of
 from otel_pi.views.json import as_json
+from otel_pi.views.layout import cost
 from otel_pi.views.prices import print_layers, print_models
 from otel_pi.views.session import print_session
 from otel_pi.views.tables import console
@@ -34,20 +41,25 @@ NOTHING_YET = "This session has sent no request yet."
 class Screen:
     """What one command or summary shows."""
 
-    def __init__(self, case: Case, config: str) -> None:
-        self.meter = MeterChange()
-        self._case, self._config = case, config
+    def __init__(self, case: Case, config: Config, inherited: Callable[[], Totals]) -> None:
+        self._case, self._config, self._inherited = case, config, inherited
+        self._meter = MeterChange()
+        self._offer: Offer | UnsetType = UNSET
         self._accounts, self._asked = case.accounts, case.asked
         self._text = io.StringIO()
         self._out = console(self._text, max((case.asked.width or DEFAULT_WIDTH) - MARGIN, 40))
 
-    def text(self) -> str:
-        """Raises UserError for a mistake in the command."""
+    def shown(self) -> dict[str, object]:
+        """Fields of the ruling."""
         if self._asked.op == "summary":
-            self._summary()
-        else:
+            return {"text": self._summary()}
+        try:
             self._command(self._asked.name, self._asked.words.split())
-        return "\n".join(line.rstrip() for line in self._text.getvalue().rstrip().split("\n"))
+        except UserError as error:
+            return {"error": printable(str(error))}
+        lines = self._text.getvalue().rstrip().split("\n")
+        text = "\n".join(line.rstrip() for line in lines)
+        return {"text": text, "meter": self._meter, "confirm": self._offer}
 
     def _command(self, name: str, words: list[str]) -> None:
         plain: dict[str, Callable[[], None]] = {
@@ -68,38 +80,66 @@ class Screen:
         self._out.print("\n".join(map(printable, lines)), soft_wrap=True)
 
     def _budget(self, words: list[str]) -> None:
-        case, model = self._case, self._asked.model
+        case, model, config = self._case, self._asked.model, self._config
         match words:
             case []:
                 print_budget(self._out, report_on(case.scopes))
+                self._say_target()
                 if not self._asked.enforce:
                     self._say("This Pi was started with --no-budget, and enforces none of it.")
             case ["set", *assignments]:
-                self._say(*changes.set_values(self._config, assignments))
+                self._say(*changes.set_values(config.limits_path(), assignments))
             case ["on" | "off" as word]:
-                self._say(*changes.switch(self._config, word == "on"))
+                self._say(*changes.switch(config.limits_path(), word == "on"))
+            case ["allow", *granted]:
+                self._say(*changes.allow(config.state_path, granted, case.scopes, case.refused_usd))
             case ["reset", *scopes]:
-                root = case.scopes.root or self._asked.session
-                self._say(*changes.reset(self._config, scopes, root.id))
+                self._reset(scopes or list(SCOPES))
             case ["models"]:
                 self._say("This month, on this machine:")
                 month = Selection(case.scopes.periods["monthly"])
-                print_models(self._out, prices_report(self._accounts, None, case.now, month))
+                print_models(self._out, prices_report(case.scopes.accounts, None, case.now, month))
             case ["explain", name]:
                 print_layers(self._out, prices_report(self._accounts, name, case.now))
             case ["explain"] if model:
                 pair = model.provider, model.id
                 print_layers(self._out, prices_report(self._accounts, pair, case.now))
             case _:
-                raise UserError("try /budget with set KEY=VALUE, on, off, reset, models or explain")
+                raise UserError(
+                    "try /budget with allow USD, set KEY=VALUE, on, off, reset, models or explain"
+                )
+
+    def _reset(self, named: list[str]) -> None:
+        scopes = self._case.scopes
+        if self._asked.can_confirm and "monthly" in named:
+            self._offer = Offer(question=changes.reset_question(scopes), words="reset monthly")
+            named = [scope for scope in named if scope != "monthly"]
+        if named:
+            self._say(*changes.reset(self._config.state_path, named, scopes.root_id))
+
+    def _say_target(self) -> None:
+        model, budget = self._asked.model, self._case.budget
+        if model and self._asked.models and budget.enabled and budget.downgrade.enabled:
+            if target := self._case.target():
+                self._say(f"A downgrade would move {model.name} to {target.name}.")
+            else:
+                self._say(f"No cheaper model fits, so a downgrade would stay on {model.name}.")
 
     def _cost(self) -> None:
-        root, totals = self._case.scopes.root, self._case.session_totals()
-        if root and (totals.calls or totals.lower_bound):
-            tree = Selection(root=root.number)
+        tree, totals = self._case.tree(), self._case.session_totals()
+        if tree and (totals.calls or totals.lower_bound):
             print_report(self._out, usage_report(self._accounts, "session", tree, tree=True), 0)
         else:
             self._say(NOTHING_YET)
+        if tree and (inherited := self._inherited()).calls:
+            # The original may never have been read, and then the copy stands in for it.
+            before = tree._replace(
+                period=Period(0, self._case.session.started if self._case.session else 0)
+            )
+            where = (
+                "included above" if total(self._accounts, before).calls else "not included above"
+            )
+            self._say(f"Inherited {cost(amount(inherited))} with the copied history, {where}.")
 
     def _context_report(self) -> ContextReport | None:
         session, preview = self._case.session, self._asked.preview
@@ -123,10 +163,10 @@ class Screen:
         session, since = self._case.session, self._asked.since
         match words:
             case ["alerts", "on" | "off" as word]:
-                self.meter.alerts = word == "on"
+                self._meter.alerts = word == "on"
                 self._say(f"Anomaly notes in the summary are {word}, for this session.")
             case ["reset"]:
-                self.meter.since = self._case.now
+                self._meter.since = self._case.now
                 self._say("The meter starts again from now. The session is unchanged.")
             case ["json"]:
                 found = session and session_report(self._accounts, session, since)
@@ -138,13 +178,10 @@ class Screen:
             case _:
                 raise UserError("try /request-meter with json, alerts on, alerts off or reset")
 
-    def _summary(self) -> None:
-        session = self._case.session
-        if not (session and self._case.settings.guard.summary):
-            return
-        report = session_report(self._accounts, session, self._asked.since)
+    def _summary(self) -> str:
+        session, asked = self._case.session, self._asked
+        found = session and self._case.settings.guard.summary and last_run(self._accounts, session)
         # A run that was blocked at once has already said all there is to say.
-        if report.runs and report.runs[-1].calls:
-            print_summary(
-                self._out, report.runs[-1], report.anomalies if self._asked.alerts else []
-            )
+        if not (found and found[0].calls):
+            return ""
+        return summary_of(found[0], found[1] if asked.alerts else [])

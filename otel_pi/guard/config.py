@@ -1,43 +1,76 @@
 """The guard's settings: the usual ones, with the budget of a `--budget-config` file."""
 
 import os
+import threading
 
-import msgspec
+from msgspec.structs import replace
 
 from otel_pi.errors import UserError
+from otel_pi.queries.budgets import budget_of
 from otel_pi.replace import stat_signature_of
-from otel_pi.settings import Settings, config_path, load_settings
+from otel_pi.settings import Settings, config_path, load_settings, spend_guard
 from otel_pi.settings.current import CurrentSettings
+from otel_pi.settings.prices import Price
 
 
 class Config:
     def __init__(self, budget_config: str | None) -> None:
-        self.budget_path = budget_config or config_path()
+        self._path = budget_config or config_path()
         self._usual = CurrentSettings()
         self._other: Settings | None = None
         self._other_problem = ""
+        self._is_json = False
         self._stat_signature: object = ()
+        self._lock = threading.Lock()
 
     @property
     def problems(self) -> list[str]:
-        return list(filter(None, (self._usual.problem, self._other_problem)))
+        is_kept = self._other is not None and self._other_problem
+        kept = f"{self._other_problem}. Its last limits stay." if is_kept else ""
+        return list(filter(None, (self._usual.problem, kept)))
+
+    @property
+    def missing_budget(self) -> str:
+        """Why the budget that was asked for has never been read. No other may stand in for it."""
+        return "" if self._other else self._other_problem
+
+    @property
+    def own_prices(self) -> dict[str, Price]:
+        """They apply to this session alone, since others share the ledger."""
+        return self._other.pricing if self._other and self._is_json else {}
+
+    @property
+    def state_path(self) -> str:
+        """Where resets and allowances are written."""
+        return config_path() if self._is_json else self._path
+
+    def limits_path(self) -> str:
+        if self._is_json:
+            raise UserError(f"the limits come from {self._path}, which otel-pi only reads; edit it")
+        return self._path
 
     def get(self) -> Settings:
-        """Only the budget is the other file's. Prices and roots belong to the shared ledger."""
-        usual = self._usual.get()
-        if self.budget_path == config_path():
-            return usual
-        if (signature := stat_signature_of(self.budget_path)) != self._stat_signature:
-            self._stat_signature = signature
-            self._load_other()
-        other = self._other or usual
-        return msgspec.structs.replace(usual, budget=other.budget, guard=other.guard)
+        with self._lock:
+            usual = self._usual.get()
+            if self._path == config_path():
+                return usual
+            if (signature := stat_signature_of(self._path)) != self._stat_signature:
+                self._stat_signature = signature
+                self._load_other()
+            other = self._other or usual
+        if not self._is_json:
+            return replace(usual, budget=other.budget, guard=other.guard)
+        state = budget_of(usual)
+        budget = other.budget and replace(other.budget, reset=state.reset, allowed=state.allowed)
+        return replace(usual, budget=budget)
 
     def _load_other(self) -> None:
+        path = self._path
         try:
-            if not os.path.exists(self.budget_path):
-                raise UserError(f"{self.budget_path} does not exist")
-            self._other, self._other_problem = load_settings(path=self.budget_path), ""
+            if not os.path.exists(path):
+                raise UserError(f"{path} does not exist")
+            is_json = spend_guard.is_spend_guards(path)
+            self._other = spend_guard.settings_in(path) if is_json else load_settings(path=path)
+            self._is_json, self._other_problem = is_json, ""
         except UserError as error:
-            self._other = None
-            self._other_problem = f"--budget-config: {error}. Your usual budget applies."
+            self._other_problem = f"--budget-config: {error}"

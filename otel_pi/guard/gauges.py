@@ -6,18 +6,19 @@ from otel_pi.accounting import budget as policy
 from otel_pi.guard import install
 from otel_pi.ledger.sessions import Session
 from otel_pi.queries.accounts import Accounts
-from otel_pi.queries.budgets import Scopes, budget_of
+from otel_pi.queries.budgets import Scopes
 from otel_pi.telemetry.metrics.catalogue.money import BUDGET_LIMIT, BUDGET_SPEND
 from otel_pi.telemetry.metrics.metric import Sample
 
 
 def budget_gauges(accounts: Accounts, active: list[Session], now: int) -> Iterator[Sample]:
-    spent = Scopes(accounts, now).all_spent()
+    scopes = Scopes(accounts, now)
+    spent = scopes.all_spent()
     for root in (session for session in active if session.parent is None):
         cost = Scopes(accounts, now, root).spent("session")
         spent["session"] = max(spent["session"], cost)
     yield from ((BUDGET_SPEND, (scope,), usd) for scope, usd in spent.items())
     # Alerts compare with these, and nobody is to be alerted by limits that they never chose.
-    if accounts.settings.budget or install.status().installed:
-        for scope, level, usd in policy.limits_of(budget_of(accounts.settings)):
+    if accounts.settings.budget or install.is_installed():
+        for scope, level, usd in policy.limits_of(scopes.budget):
             yield BUDGET_LIMIT, (scope, level), usd

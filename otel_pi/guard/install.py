@@ -1,18 +1,15 @@
 """Put the extension file where Pi finds it."""
 
-import json
 import os
 import re
-import sys
 from typing import NamedTuple
 
 from otel_pi.errors import UserError
+from otel_pi.guard.agents import guardable_folders, packages_of, pi_folder
+from otel_pi.guard.bundle import SIGNATURE, bundle
 from otel_pi.replace import replace_file
-from otel_pi.sessions.roots import absolute
 
 NAME = "otel-pi.js"
-SIGNATURE = "// otel-pi guard."
-_COMMAND = re.compile(r"^const COMMAND = (\[.*\]);$", re.MULTILINE)
 
 
 class InstallStatus(NamedTuple):
@@ -21,23 +18,32 @@ class InstallStatus(NamedTuple):
     # Whether it is the file that `install` would write now.
     current: bool = False
     problem: str | None = None
+    # The source that `pi install` was given, if it was installed that way.
+    package: str | None = None
 
 
-def extension_path() -> str:
-    agent = os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"
-    return os.path.join(absolute(agent), "extensions", NAME)
+def _path_in(folder: str) -> str:
+    return os.path.join(folder, "extensions", NAME)
 
 
-def source() -> str:
-    with open(os.path.join(os.path.dirname(__file__), NAME), encoding="utf-8") as file:
-        template = file.read()
-    # Pi's PATH may lack otel-pi. Without -P, a project's own modules would shadow ours.
-    command = json.dumps([sys.executable, "-P", "-m", "otel_pi", "guard"])
-    return _COMMAND.sub(lambda _: f"const COMMAND = {command};", template)
+def _package_in(folder: str) -> str | None:
+    return next((source for name, source in packages_of(folder) if name == "otel-pi"), None)
 
 
-def status() -> InstallStatus:
-    path = extension_path()
+def is_installed() -> bool:
+    """For Pi, either way."""
+    return os.path.exists(_path_in(pi_folder())) or bool(_package_in(pi_folder()))
+
+
+def statuses() -> list[InstallStatus]:
+    """Pi's first."""
+    return [
+        _status(_path_in(folder))._replace(package=_package_in(folder))
+        for folder, _, _ in guardable_folders()
+    ]
+
+
+def _status(path: str) -> InstallStatus:
     try:
         with open(path, encoding="utf-8", errors="replace") as file:
             text = file.read()
@@ -49,7 +55,7 @@ def status() -> InstallStatus:
         return InstallStatus(
             path, False, problem=f"{path} was not written by otel-pi; move it away"
         )
-    if text == source():
+    if text == bundle():
         return InstallStatus(path, True, True)
     program = re.search(r'^const COMMAND = \["(.*?)",', text, re.MULTILINE)
     is_gone = program and os.path.isabs(program[1]) and not os.path.exists(program[1])
@@ -59,28 +65,31 @@ def status() -> InstallStatus:
     )
 
 
-def install() -> str:
-    path = _ours().path
-    try:
-        replace_file(path, source().encode())
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}") from None
-    return path
+def install() -> list[str]:
+    paths = [found.path for found in _ours()]
+    for path in paths:
+        try:
+            replace_file(path, bundle().encode())
+        except OSError as error:
+            raise UserError(f"cannot write {path}: {error.strerror}") from None
+    return paths
 
 
-def uninstall() -> InstallStatus:
+def uninstall() -> list[InstallStatus]:
     """Returns how things stood before."""
-    found = _ours()
-    try:
-        if found.installed:
-            os.remove(found.path)
-    except OSError as error:
-        raise UserError(f"cannot remove {found.path}: {error.strerror}") from None
-    return found
+    before = _ours()
+    for found in before:
+        try:
+            if found.installed:
+                os.remove(found.path)
+        except OSError as error:
+            raise UserError(f"cannot remove {found.path}: {error.strerror}") from None
+    return before
 
 
-def _ours() -> InstallStatus:
-    found = status()
-    if found.problem and not found.installed:
-        raise UserError(found.problem)
+def _ours() -> list[InstallStatus]:
+    found = statuses()
+    for status in found:
+        if status.problem and not status.installed:
+            raise UserError(status.problem)
     return found

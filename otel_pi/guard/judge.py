@@ -1,101 +1,145 @@
 """One question from Pi, judged against the ledger: the verdict, its notices and the status line."""
 
+from math import ceil
+
 from otel_pi.accounting import budget as policy
-from otel_pi.accounting.budget import Breach
+from otel_pi.accounting.budget import Breach, Verdict
+from otel_pi.accounting.facts import Call
 from otel_pi.accounting.plans import is_subscription
-from otel_pi.accounting.prices import RateCard
+from otel_pi.accounting.prices import RateCard, Tariff, price
 from otel_pi.accounting.totals import Totals
-from otel_pi.guard import forecast
+from otel_pi.guard import forecast, status_line
 from otel_pi.guard.protocol import PiModel, Question, Ruling, Target, UserNotice
-from otel_pi.ledger.sessions import Session
-from otel_pi.pricing.book import pi_card
-from otel_pi.queries.accounts import Accounts
-from otel_pi.queries.answers import amount
-from otel_pi.queries.budgets import Scopes, budget_of
+from otel_pi.guard.standing import Standing
+from otel_pi.pricing.book import PriceBook, pi_card
+from otel_pi.pricing.sources import PUBLIC
 from otel_pi.queries.selection import Selection
 from otel_pi.queries.totals import total
 from otel_pi.sessions.models import cost_in
 from otel_pi.settings.budget import Scope
 from otel_pi.text import dollars, printable
-from otel_pi.views.layout import cost
 
 REQUESTS = {"request": "this request", "summary": "a summary", "warming": "cache warming"}
-PERIODS: dict[Scope, str] = {"daily": "today", "monthly": "month"}
+# Alone, the flag would take the word after it, which is often the prompt.
+NO_BUDGET = "start Pi with --no-budget=1"
+SUGGESTED_ALLOWANCE_USD = 5
+
+
+class PiTariff(Tariff):
+    """Pi's own rates come first here, since Pi will record the cost by them."""
+
+    def __init__(self, prices: PriceBook, asked: Question) -> None:
+        super().__init__(prices.terms)
+        self._prices, self._asked = prices, asked
+        listed = filter(None, (*asked.models, asked.model))
+        self._costs = {(model.provider, model.id): model.cost for model in listed}
+
+    def card(self, provider: str, model: str) -> RateCard | None:
+        terms, rates = self.terms(provider, model), cost_in(self._costs.get((provider, model)))
+        if rates and not (terms and terms.override):
+            return pi_card("Pi", f"{provider}/{model}", rates)
+        card = self._prices.card(provider, model)
+        return None if card and card.source == PUBLIC and not self._asked.public_rates else card
 
 
 class Case:
-    def __init__(
-        self, accounts: Accounts, asked: Question, session: Session | None, now: int
-    ) -> None:
-        self.accounts, self.asked, self.session, self.now = accounts, asked, session, now
-        self.settings = accounts.settings
-        self.budget = budget_of(accounts.settings)
-        self.scopes = Scopes(accounts, now, session)
-        self._notices: list[UserNotice] = []
-        model = asked.model
+    def __init__(self, standing: Standing, asked: Question, now: int, refused_usd: float) -> None:
+        """`refused_usd` is the estimate of the last request, if that was blocked for it."""
+        self.scopes, self.accounts, self.session, self._staleness = standing
+        self.asked, self.now, self.refused_usd = asked, now, refused_usd
+        self.settings, self.budget = self.scopes.accounts.settings, self.scopes.budget
+        self.tariff = PiTariff(self.accounts.prices, asked)
+        self.notices: list[UserNotice] = []
         # A request on a subscription adds to no budget, so none stands in its way.
-        is_subscribed = model is not None and is_subscription(
-            self.settings.subscriptions, model.provider, now, False
-        )
-        self._enforced = asked.enforce and self.budget.enabled and not is_subscribed
+        self._is_judged = asked.enforce and not (asked.model and self._is_subscribed(asked.model))
 
     def notice(self, key: str, text: str) -> None:
-        self._notices.append(UserNotice(key=key, text=printable(text)))
+        self.notices.append(UserNotice(key=key, text=printable(text)))
 
-    def ruling(self) -> Ruling:
-        with self.accounts.ledger.reading():
+    def ruling(self, missing_budget: str = "", is_looping: bool = False) -> Ruling:
+        asked, guard = self.asked, self.settings.guard
+        with self.scopes.accounts.ledger.reading():
             spent = self.scopes.all_spent()
-            found = policy.breaches(self.budget, spent, self._estimate()) if self._enforced else []
-            action, breach = policy.action_on(self.budget, found)
-            status = self._status_line(spent, action)
-        ruling = Ruling(action=action, spend_usd=spent, status=status, notices=self._notices)
-        if breach and action == "block":
-            ruling.reason = _refusal(REQUESTS[self.asked.kind], breach)
-            ruling.quiet = not self.budget.notify.block
+        action, breach = self._action(spent, self._estimate())
+        ruling = Ruling(action=action, spend_usd=spent, status="", notices=self.notices)
+        may_stop = asked.enforce and not guard.observe
+        if may_stop and self._is_judged and missing_budget:
+            self._block(ruling, missing_budget, f"mend the file, or {NO_BUDGET}", stands=True)
+        elif breach and action == "block":
             # A forecast holds for this request only.
-            ruling.standing = None if breach.estimate else _refusal("this request", breach)
-        elif breach and action == "downgrade" and self.asked.op == "downgrade":
-            ruling.target = self._target(breach)
+            cause = str(breach).replace("this request", "it")
+            self._block(ruling, cause, _remedy(breach), stands=not breach.estimate)
+        elif may_stop and self._is_judged and self._staleness and guard.fail_closed:
+            cause = f"{self._staleness}, and guard.fail_closed is set"
+            self._block(ruling, cause, f"try again, or {NO_BUDGET}", stands=True)
+        elif may_stop and is_looping and guard.stop_loops and asked.kind == "request":
+            cause = "the same tool call keeps getting the same result, and guard.stop_loops is set"
+            self._block(ruling, cause, "send a new prompt", stands=False)
+        elif breach and action == "downgrade" and asked.op == "downgrade":
+            ruling.target = self._downgrade(breach)
         elif breach and action == "warn" and self.budget.notify.warn:
             self.notice(self._key(breach), f"otel-pi: {breach}.")
+        if asked.op == "verdict" and asked.kind == "request":
+            self.refused_usd = breach.estimate if breach and action == "block" else 0.0
+        ruling.status = self._status(spent, ruling.action)
         self._note_missing_price()
         return ruling
 
     def session_totals(self) -> Totals:
-        root = self.scopes.root
-        return total(self.accounts, Selection(root=root.number)) if root else Totals()
+        tree = self.tree()
+        return total(self.accounts, tree) if tree else Totals()
 
-    def _card(self, model: PiModel) -> RateCard | None:
-        """Pi's own rates come first here, since Pi will record the cost by them."""
-        if rates := cost_in(model.cost):
-            return pi_card("Pi", model.name, rates)
-        return self.accounts.prices.card(model.provider, model.id)
+    def tree(self) -> Selection | None:
+        return self.session and Selection(root=self.session.root or self.session.number)
+
+    def target(self) -> PiModel | None:
+        """The model that a downgrade would move to."""
+        from otel_pi.guard.downgrade import cheaper_model
+
+        asked, budget = self.asked, self.budget
+        request = forecast.next_request(asked, budget.estimate.output_tokens, self.now)
+
+        def bill(model: PiModel) -> float | None:
+            return 0.0 if self._is_subscribed(model) else self._cost(request, model)
+
+        return asked.model and cheaper_model(asked.model, asked, budget.downgrade, bill)
+
+    def _action(self, spent: dict[Scope, float], estimate: float) -> tuple[Verdict, Breach | None]:
+        found = policy.breaches(self.budget, spent, estimate) if self._is_judged else []
+        return policy.action_on(self.budget, found)
+
+    def _block(self, ruling: Ruling, cause: str, remedy: str, stands: bool) -> None:
+        def refusal(kind: str) -> str:
+            return printable(f"otel-pi blocked {REQUESTS[kind]}: {cause}. To go on: {remedy}.")
+
+        ruling.action, ruling.quiet = "block", not self.budget.notify.block
+        ruling.reason = refusal(self.asked.kind)
+        ruling.standing = refusal("request") if stands else None
+
+    def _is_subscribed(self, model: PiModel) -> bool:
+        listed = self.settings.subscriptions
+        # A router may be listed under a plan's provider, and send its requests anywhere.
+        is_plan = is_subscription(listed, model.provider, self.now, model.signed_in)
+        return is_plan and not model.virtual
+
+    def _cost(self, request: Call, model: PiModel) -> float | None:
+        request.provider, request.model = model.provider, model.id
+        pricing, cost = price(request, self.tariff)
+        return None if pricing == "unpriced" else cost
 
     def _estimate(self) -> float:
         asked, wanted = self.asked, self.budget.estimate
         if not (asked.op == "verdict" and wanted.enabled and asked.model):
             return 0.0
-        card = self._card(asked.model)
         request = forecast.next_request(asked, wanted.output_tokens, self.now)
-        return card.estimate(request) if card else 0.0
+        return self._cost(request, asked.model) or 0.0
 
     def _key(self, breach: Breach) -> str:
         return f"{breach.limit} {self.scopes.periods[breach.limit.scope].since}"
 
-    def _target(self, breach: Breach) -> Target | None:
-        asked, budget = self.asked, self.budget
-        if asked.model is None:
-            return None
-        request = forecast.next_request(asked, budget.estimate.output_tokens, self.now)
-        target = forecast.cheaper_model(
-            asked.model,
-            asked.models,
-            request,
-            budget.downgrade,
-            self._card,
-            self.settings.subscriptions or (),
-        )
-        if budget.notify.downgrade:
+    def _downgrade(self, breach: Breach) -> Target | None:
+        asked, budget, target = self.asked, self.budget, self.target()
+        if asked.model and budget.notify.downgrade and not asked.model.virtual:
             outcome = f"no cheaper model fits, so runs stay on {asked.model.name}"
             if target:
                 outcome = f"runs use {target.name} instead of {asked.model.name}"
@@ -106,37 +150,37 @@ class Case:
         return Target(provider=target.provider, id=target.id) if target else None
 
     def _note_missing_price(self) -> None:
-        model = self.asked.model
-        if model and self._enforced and self.budget.notify.unpriced and not self._card(model):
+        model, budget = self.asked.model, self.budget
+        if not (model and self._is_judged and budget.enabled and budget.notify.unpriced):
+            return
+        if not model.virtual and not self.tariff.card(model.provider, model.id):
             self.notice(
                 f"unpriced {model.name}",
                 f"otel-pi: {model.name} has no price, so no budget sees what it costs."
                 " /budget explain shows how to give it one.",
             )
 
-    def _status_line(self, spent: dict[Scope, float], verdict: str) -> str:
+    def _status(self, spent: dict[Scope, float], action: Verdict) -> str:
         asked, length = self.asked, self.settings.guard.status
         if length == "off":
             return ""
-        totals = self.session_totals()
-        parts = [cost(amount(totals))]
-        if asked.context_tokens is not None and asked.window:
-            parts.insert(0, f"ctx {asked.context_tokens / asked.window:.0%}")
         if length == "full":
-            parts[-1] += f" ({dollars(totals.delegated)} delegated)" if totals.delegated else ""
-            stops = {s: usd for s, level, usd in policy.limits_of(self.budget) if level == "block"}
-            for scope, name in PERIODS.items():
-                limit = f"/{dollars(stops[scope])}" if scope in stops else ""
-                parts.append(f"{name} {dollars(spent[scope])}{limit}")
+            parts = status_line.full_status(asked, self.session_totals(), self.budget, spent)
+        else:
+            parts = status_line.short_status(asked, self.session_totals())
+        next_action, breach = self._action(spent, self.refused_usd)
         if not (asked.enforce and self.budget.enabled):
-            verdict = "off"
-        return " · ".join(parts if verdict == "ok" else [*parts, f"budget: {verdict}"])
+            parts.append("budget: off")
+        elif breach and breach.estimate and next_action == "block":
+            parts.append(f"budget: block (next request ~{dollars(breach.estimate)})")
+        elif action != "ok":
+            parts.append(f"budget: {action}")
+        return " · ".join(parts)
 
 
-def _refusal(what: str, breach: Breach) -> str:
-    scope = breach.limit.scope
-    cause = str(breach).replace("this request", "it")
+def _remedy(breach: Breach) -> str:
+    more = max(SUGGESTED_ALLOWANCE_USD, ceil(breach.estimate))
     return (
-        f"otel-pi blocked {what}: {cause}. To go on: `/budget set {scope}.block=AMOUNT`,"
-        f" `/budget reset {scope}`, or start Pi with --no-budget."
+        f"`/budget allow {more}` for ${more} more, `/budget set {breach.limit.scope}.block=AMOUNT`,"
+        f" or {NO_BUDGET}"
     )

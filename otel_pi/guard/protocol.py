@@ -17,10 +17,25 @@ class PiModel(Record):
     cost: Any = None
     context_window: float | None = None
     max_tokens: float | None = None
+    input: list[str] = []
+    reasoning: bool = False
+    # A router, whose requests go to other models.
+    virtual: bool = False
+    # Its provider is used by signing in to a plan.
+    signed_in: bool = False
+    # It is one of the models that the user has enabled, which Pi calls scoped.
+    scoped: bool = False
 
     @property
     def name(self) -> str:
         return f"{self.provider}/{self.id}"
+
+    @property
+    def sees(self) -> bool:
+        return "image" in self.input
+
+    def holds(self, tokens: float) -> bool:
+        return (self.context_window or 0) >= tokens
 
 
 class RecentReply(Record):
@@ -59,6 +74,9 @@ class Question(Record):
     session: PiSession
     # Off under `--no-budget`.
     enforce: bool = True
+    # Off under `--no-rates`.
+    public_rates: bool = True
+    # Where the request goes, which under a router is not the model that was selected.
     model: PiModel | None = None
     context_tokens: float | None = None
     window: float | None = None
@@ -69,10 +87,12 @@ class Question(Record):
     recent: list[RecentReply] = []
     # Those that a downgrade may choose from.
     models: list[PiModel] = []
+    has_images: bool | None = None
     # A command, and the state of `/request-meter`.
     name: str = ""
     words: str = ""
     preview: Preview | None = None
+    can_confirm: bool = False
     since: int = 0
     alerts: bool = True
 
@@ -94,6 +114,13 @@ class MeterChange(Answer, kw_only=True, omit_defaults=True):
     alerts: bool | None = None
 
 
+class Offer(Answer, kw_only=True):
+    """If the user agrees, the command is sent again with these words, and without `canConfirm`."""
+
+    question: str
+    words: str
+
+
 class Ruling(Answer, kw_only=True):
     id: Any = None
     action: Verdict
@@ -109,6 +136,7 @@ class Ruling(Answer, kw_only=True):
     # For a command or a summary: what to show, or what was wrong with the command.
     text: str | UnsetType = UNSET
     error: str | UnsetType = UNSET
+    confirm: Offer | UnsetType = UNSET
     meter: MeterChange | UnsetType = UNSET
 
 

@@ -1,72 +1,133 @@
-"""Keep the ledger current enough for a verdict, and backed up."""
+"""Keep the ledger current enough for a verdict, and backed up, on a thread of its own."""
 
 import os
 import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
+from otel_pi import clock
+from otel_pi.errors import UserError
 from otel_pi.guard import spool
+from otel_pi.guard.own_session import OwnSession
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.follow import Follower
-from otel_pi.ledger import backup, files, sessions
-from otel_pi.ledger.database import Ledger, LedgerError
+from otel_pi.ingest.read import Job
+from otel_pi.ledger import backup, files
+from otel_pi.ledger.database import Ledger, LedgerError, LedgerReplacedError, NewerFormatError
 from otel_pi.ledger.opening import open_ledger
-from otel_pi.ledger.sessions import Session
+from otel_pi.sessions.names import stem_of
+from otel_pi.sessions.projects import is_excluded
 from otel_pi.sessions.roots import DEFAULT_AGENT
 from otel_pi.settings import Settings, state_folder
 
-# Past this, a verdict goes by what the ledger holds, which is better than none.
-LOCK_WAIT_SECONDS = 2.0
+# Past this, a verdict goes by what the ledger holds, and by the session's own file.
+LOCK_WAIT_SECONDS = 1.0
+# The share of `guard.verdict_seconds` that may go to reading.
+READING_SHARE = 0.6
 # A rescan is left until Pi is waiting for its model, unless it is this long overdue.
 OVERDUE_SECONDS = 60.0
+STILL_READING = "the ledger is still being brought up to date"
 
 
 class GuardReader:
-    def __init__(self, settings: Settings) -> None:
-        self.ingest = Ingest(open_ledger(state_folder(), LOCK_WAIT_SECONDS), settings)
-        self._follower = Follower(self.ingest)
+    def __init__(self, tell: Callable[[str], None]) -> None:
+        # None while the ledger cannot be opened.
+        self.ingest: Ingest | None = None
+        self._tell = tell
+        self._thread = ThreadPoolExecutor(1)
+        self._late: Future[None] | None = None
+        self._follower: Follower | None = None
         self._must_rescan = True
+        self._own_stem = ""
         self._adopted: set[str] = set()
         self._backing_up: threading.Thread | None = None
 
-    def use(self, settings: Settings) -> None:
-        self._must_rescan |= self._follower.use(settings)
-
-    def catch_up(self, own: str | None, thoroughly: bool) -> None:
-        """`own` is the real path of the asking session's file, wherever that lies."""
-        ingest, follower = self.ingest, self._follower
-        if thoroughly or self._must_rescan or follower.seconds_to_rescan < -OVERDUE_SECONDS:
-            self._rescan()
-        ingest.catch_up(follower.grown_files() | follower.places_of_new_files() | {own or ""})
-        follower.caught_up(was_rescan=False)
-        if own and own not in ingest.files and own not in self._adopted and os.path.exists(own):
-            with ingest.ledger.writing():
-                files.adopt(ingest.ledger, own, DEFAULT_AGENT)
-            self._rescan()
-            self._adopted.add(own)
-
-    def session_at(self, path: str | None) -> Session | None:
-        ledger = self.ingest.ledger
-        with ledger.reading():
-            number = path and files.session_at(ledger, path)
-            return sessions.get(ledger, number) if number else None
+    def catch_up(self, settings: Settings, own: OwnSession) -> str:
+        """Says why the ledger is stale, if it is. It never waits for long."""
+        if self._late and not self._late.done():
+            return STILL_READING
+        task = self._thread.submit(self._catch_up, settings, own)
+        try:
+            task.result(READING_SHARE * settings.guard.verdict_seconds)
+        except TimeoutError:
+            self._late = task
+            return STILL_READING
+        except NewerFormatError:
+            raise
+        except UserError as error:
+            return str(error)
+        return ""
 
     def tidy(self, pi_is_waiting: bool) -> None:
         """After an answer. The slow part is done only while Pi waits for its model anyway."""
-        ledger = self.ingest.ledger
+        self._thread.submit(self._tidy, pi_is_waiting)
+
+    def close(self, settings: Settings, own: OwnSession) -> None:
+        if self._late and own.spool:
+            self._thread.submit(self._catch_up, settings, own)
+        self._thread.shutdown()
+
+    def _catch_up(self, settings: Settings, own: OwnSession) -> None:
+        try:
+            self._read(self._opened(settings, own), own)
+        except LedgerReplacedError as error:
+            self.ingest = self._follower = None
+            self._tell(f"{error}; counting in the one there now.")
+            self._read(self._opened(settings, own), own)
+
+    def _opened(self, settings: Settings, own: OwnSession) -> Follower:
+        if self._follower is None:
+            try:
+                ingest = Ingest(open_ledger(state_folder(), LOCK_WAIT_SECONDS), settings)
+            except LedgerError:
+                if own.spool and not is_excluded(settings.exclude, own.path, own.cwd):
+                    own.spool.write()
+                raise
+            ingest.is_urgent = self._is_urgent
+            self.ingest, self._follower, self._must_rescan = ingest, Follower(ingest), True
+            self._adopted.clear()
+        self._must_rescan |= self._follower.use(settings)
+        return self._follower
+
+    def _is_urgent(self, job: Job) -> bool:
+        """No budget can depend on any other file."""
+        is_own = bool(self._own_stem) and job.path.startswith(self._own_stem)
+        return is_own or job.found.modified >= clock.month_of(clock.now())[0]
+
+    def _read(self, follower: Follower, own: OwnSession) -> None:
+        ingest, path, self._own_stem = follower.ingest, own.path, stem_of(own.path)
+        if own.spool and not own.is_kept_out_of(ingest.ledger, ingest.settings):
+            own.spool.write()
+        if self._must_rescan or follower.seconds_to_rescan < -OVERDUE_SECONDS:
+            self._rescan(follower)
+        ingest.catch_up(follower.grown_files() | follower.places_of_new_files() | {path})
+        follower.caught_up(was_rescan=False)
+        if path not in ingest.files and path not in self._adopted and os.path.exists(path):
+            with ingest.ledger.writing():
+                files.adopt(ingest.ledger, path, DEFAULT_AGENT)
+            self._rescan(follower)
+            self._adopted.add(path)
+
+    def _tidy(self, pi_is_waiting: bool) -> None:
+        if (follower := self._follower) is None:
+            return
+        ledger = follower.ingest.ledger
         with suppress(LedgerError):
             is_copying = self._backing_up is not None and self._backing_up.is_alive()
             if not is_copying and backup.is_due(ledger):
                 self._backing_up = threading.Thread(target=_back_up, args=(ledger.path,))
                 self._backing_up.start()
-            if pi_is_waiting and self._follower.seconds_to_rescan <= 0:
-                self._rescan()
-                spool.prune(self.ingest.files)
+            if pi_is_waiting and follower.seconds_to_rescan <= 0:
+                self._rescan(follower)
+                spool.prune(follower.ingest)
 
-    def _rescan(self) -> None:
+    def _rescan(self, follower: Follower) -> None:
         # Before the scan, so that a file made during it shows as a change.
-        self._follower.places_of_new_files()
-        self.ingest.catch_up()
-        self._follower.caught_up(was_rescan=True)
+        follower.places_of_new_files()
+        follower.ingest.has_left_some = False
+        follower.ingest.catch_up()
+        follower.caught_up(was_rescan=True)
         self._must_rescan = False
 
 

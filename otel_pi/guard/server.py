@@ -1,9 +1,16 @@
-"""Answer one Pi process's questions, over standard input and output."""
+"""Answer one Pi process's questions, over standard input and output.
+
+Pi waits for verdicts, so they are given on the main thread, with nothing slow before them. The
+ledger is read on a second thread. A third writes summaries and commands, and reads old history.
+"""
 
 import logging
 import os
 import signal
 import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -11,107 +18,169 @@ import msgspec
 
 from otel_pi import clock
 from otel_pi.errors import UserError
+from otel_pi.guard.alerts import RunWatch
+from otel_pi.guard.background import Background
 from otel_pi.guard.config import Config
 from otel_pi.guard.judge import Case
+from otel_pi.guard.own_session import OwnSession
 from otel_pi.guard.protocol import Failure, PiSession, Question, Ruling
 from otel_pi.guard.reader import GuardReader
 from otel_pi.guard.spool import Spool, spool_folder
-from otel_pi.ledger.database import LedgerError, LedgerReplacedError, NewerFormatError
-from otel_pi.ledger.sessions import Session
-from otel_pi.queries.accounts import accounts_of
-from otel_pi.text import printable
+from otel_pi.guard.standing import Standings
+from otel_pi.ingest.catch_up import Ingest
+from otel_pi.ledger.database import Ledger, LedgerError, NewerFormatError
+from otel_pi.queries.accounts import Accounts, accounts_of
+from otel_pi.settings import Settings
 
 log = logging.getLogger(__name__)
+
+# How long one thread may keep Python from the others. A verdict gives way at each query.
+SWITCH_SECONDS = 0.0002
 
 
 def serve_stdio(budget_config: str | None) -> None:
     # Ctrl-C reaches Pi's children too. This one ends when Pi closes its input.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    guard = GuardServer(budget_config)
-    with suppress(BrokenPipeError):
-        for line in sys.stdin.buffer:
-            sys.stdout.buffer.write(msgspec.json.encode(guard.reply_to(line)) + b"\n")
+    sys.setswitchinterval(SWITCH_SECONDS)
+    writing = threading.Lock()
+
+    def send(answer: Ruling | Failure) -> None:
+        with writing, suppress(BrokenPipeError):
+            sys.stdout.buffer.write(msgspec.json.encode(answer) + b"\n")
             sys.stdout.buffer.flush()
-            guard.tidy()
+
+    guard = GuardServer(budget_config, send)
+    for line in sys.stdin.buffer:
+        guard.take(line)
+    guard.close()
 
 
 class GuardServer:
-    def __init__(self, budget_config: str | None) -> None:
-        self._config = Config(budget_config)
-        self._reader: GuardReader | None = None
+    def __init__(self, budget_config: str | None, send: Callable[[Ruling | Failure], None]) -> None:
+        self._config, self._send = Config(budget_config), send
+        self._events: list[str] = []
+        self._reader = GuardReader(self._events.append)
+        self._background, self._third_thread = Background(), ThreadPoolExecutor(1)
+        self._standings, self._watch = Standings(), RunWatch()
         self._spools: dict[str, Spool] = {}
-        self._request_is_out = False
+        self._connection: tuple[Ingest, Ledger] | None = None
+        self._latest: tuple[Settings, OwnSession] | None = None
+        self._refused_usd = 0.0
 
-    def reply_to(self, line: bytes) -> Ruling | Failure:
-        serial = None
+    def take(self, line: bytes) -> None:
         try:
             message = msgspec.json.decode(line, type=dict[str, Any])
-            serial = message.get("id")
-            ruling = self._rule_on(msgspec.convert(message, Question))
+        except msgspec.DecodeError as error:
+            self._send(Failure(id=None, failure=str(error)))
+        else:
+            self._answer(message.get("id"), lambda: self._rule_on(message))
+
+    def close(self) -> None:
+        self._background.stop_reading_history()
+        self._third_thread.shutdown()
+        if self._latest:
+            self._reader.close(*self._latest)
+
+    def _answer(self, serial: object, rule: Callable[[], Ruling | None]) -> None:
+        answer: Ruling | Failure | None
+        try:
+            answer = rule()
         except (UserError, msgspec.DecodeError) as error:
             is_outdated = isinstance(error, NewerFormatError)
-            return Failure(id=serial, failure=str(error), restart=is_outdated)
+            answer = Failure(id=serial, failure=str(error), restart=is_outdated)
         except Exception as error:
             log.exception("unexpected error")
-            return Failure(id=serial, failure=f"unexpected {type(error).__name__}: {error}")
-        ruling.id = serial
-        return ruling
+            answer = Failure(id=serial, failure=f"unexpected {type(error).__name__}: {error}")
+        if answer:
+            answer.id = serial
+            self._send(answer)
 
-    def tidy(self) -> None:
-        if self._reader:
-            self._reader.tidy(self._request_is_out)
-        self._request_is_out = False
-
-    def _rule_on(self, asked: Question) -> Ruling:
-        path = self._file_of(asked.session)
+    def _rule_on(self, message: dict[str, Any]) -> Ruling | None:
+        """None if another thread will answer."""
+        asked = msgspec.convert(message, Question)
+        settings, own = self._latest = self._config.get(), self._own_session(asked.session)
+        staleness = self._reader.catch_up(settings, own)
         try:
-            return self._rule_by_ledger(asked, path, [])
-        except LedgerReplacedError as error:
-            self._reader = None
-            return self._rule_by_ledger(asked, path, [f"{error}; counting in the one there now."])
+            if asked.op not in ("command", "summary"):
+                return self._judge(asked, own, settings, staleness)
+            self._third_thread.submit(
+                self._answer, message.get("id"), lambda: self._show(asked, own, staleness)
+            )
+            return None
+        finally:
+            self._reader.tidy(pi_is_waiting=asked.op == "verdict")
+            ingest = self._reader.ingest
+            if not staleness and ingest and self._background.is_wanted(own, ingest):
+                self._third_thread.submit(self._background.read_the_rest, settings, own, ingest)
 
-    def _rule_by_ledger(self, asked: Question, path: str | None, problems: list[str]) -> Ruling:
-        reader = self._reader = self._reader or GuardReader(self._config.get())
-        reader.use(self._config.get())
+    def _judge(
+        self, asked: Question, own: OwnSession, settings: Settings, staleness: str
+    ) -> Ruling:
         try:
-            reader.catch_up(path, thoroughly=asked.op == "command")
-        except (LedgerReplacedError, NewerFormatError):
+            case = self._case(self._standings, self._shared(settings), asked, own, staleness)
+        except NewerFormatError:
             raise
         except LedgerError as error:
-            problems.append(f"{error}; the latest spend is not counted yet")
-        session = reader.session_at(path)
-        shown = self._show(reader, asked, session) if asked.op in ("command", "summary") else {}
-        case = Case(accounts_of(reader.ingest), asked, session, clock.now())
-        for problem in (*self._config.problems, *problems):
-            case.notice(problem, f"otel-pi: {problem}")
-        self._request_is_out = asked.op == "verdict"
-        return msgspec.structs.replace(case.ruling(), **shown)
+            case = self._case(self._standings, None, asked, own, str(error))
+        if case.session:
+            tariff = case.tariff
+            news = self._watch.news(
+                case.accounts, case.session, lambda c: tariff.card(c.provider, c.model)
+            )
+            case.notices += [notice for notice in news if asked.alerts]
+        is_looping = asked.op == "verdict" and self._watch.is_looping(case.accounts)
+        ruling = case.ruling(self._config.missing_budget, is_looping)
+        self._refused_usd = case.refused_usd
+        return ruling
 
-    def _show(
-        self, reader: GuardReader, asked: Question, session: Session | None
-    ) -> dict[str, object]:
+    def _show(self, asked: Question, own: OwnSession, staleness: str) -> Ruling:
         from otel_pi.guard.commands import Screen
-        from otel_pi.ingest.second_read import read_again
 
-        if session:
-            read_again(reader.ingest, session.number)
-        case = Case(accounts_of(reader.ingest), asked, session, clock.now())
-        screen = Screen(case, self._config.budget_path)
-        try:
-            return {"text": screen.text(), "meter": screen.meter}
-        except UserError as error:
-            return {"error": printable(str(error))}
-        finally:
-            # The command may have changed a limit.
-            reader.use(self._config.get())
+        background = self._background
+        shared = background.accounts(self._config.get(), own, not staleness, asked.op == "command")
+        case = self._case(background.standings, shared, asked, own, staleness)
+        screen = Screen(case, self._config, lambda: background.inherited(own, case))
+        shown = screen.shown()
+        # The command may have changed a limit.
+        after = self._case(background.standings, shared, asked, own, staleness)
+        after.notices += [notice for notice in case.notices if notice not in after.notices]
+        return msgspec.structs.replace(after.ruling(self._config.missing_budget), **shown)
 
-    def _file_of(self, session: PiSession) -> str | None:
-        if session.file:
-            return os.path.realpath(session.file)
-        if not session.id:
+    def _case(
+        self,
+        standings: Standings,
+        shared: Accounts | None,
+        asked: Question,
+        own: OwnSession,
+        staleness: str,
+    ) -> Case:
+        config, now, ingest = self._config, clock.now(), self._reader.ingest
+        settings = config.get()
+        shared = shared and shared._replace(settings=settings)
+        standing = standings.of(own, shared, settings, config.own_prices, staleness, now)
+        if ingest and ingest.has_left_some:
+            standing.scopes.leave_out_inherited()
+        case = Case(standing, asked, now, self._refused_usd)
+        stale = [f"{staleness}; others' latest spend is not counted yet"] * bool(staleness)
+        for problem in (*config.problems, *stale, *self._events):
+            case.notice(problem, f"otel-pi: {problem}")
+        self._events.clear()
+        return case
+
+    def _shared(self, settings: Settings) -> Accounts | None:
+        if (ingest := self._reader.ingest) is None:
             return None
+        if self._connection is None or self._connection[0] is not ingest:
+            self._connection = ingest, Ledger(ingest.ledger.path)
+        return accounts_of(*self._connection)._replace(settings=settings)
+
+    def _own_session(self, session: PiSession) -> OwnSession:
+        if session.file or not session.id:
+            path = session.file and os.path.realpath(session.file)
+            return OwnSession(session.id, session.cwd, path or "", None)
         if session.id not in self._spools:
             self._spools[session.id] = Spool(spool_folder(), session)
+        spool = self._spools[session.id]
         if session.spool:
-            self._spools[session.id].add(session.spool)
-        return self._spools[session.id].path
+            spool.add(session.spool)
+        return OwnSession(session.id, session.cwd, spool.path, spool)

@@ -1,8 +1,9 @@
 """Keep a session of numbers and names for a run that Pi does not save."""
 
+import errno
 import glob
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
@@ -17,12 +18,12 @@ from otel_pi.accounting.failures import OTHER, classify
 from otel_pi.accounting.fold import Fold, ParserState
 from otel_pi.errors import UserError
 from otel_pi.guard.protocol import PiSession, Unsaved
+from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.discover import SPOOL
 from otel_pi.ledger.locks import in_turn
 from otel_pi.replace import replace_file
 from otel_pi.sessions.decode import decode_block
 from otel_pi.sessions.entries import EXTENSION
-from otel_pi.sessions.scan import Found
 from otel_pi.settings import state_folder
 
 # The ledger keeps their totals for good.
@@ -59,19 +60,38 @@ class Spool:
         self._id, self._cwd = session.id, session.cwd
         self.path = os.path.join(folder, f"{identity(session.id, session.cwd):016x}.jsonl")
         self._fold = Fold(ParserState(session.id, session.cwd, clock.now()), self.path)
+        # All of it stays in memory too, in case it cannot or may not be written.
+        self.text = b""
+        self._opening_bytes = self._written_bytes = 0
+        self._arguments: dict[object, object] = {}
+        self._salt = os.urandom(16)
 
     def add(self, unsaved: Unsaved) -> None:
         """An entry that is sent again is written again, and counts once like any copy."""
-        lines = [line for entry in unsaved.entries for line in self._numbers_of(entry)]
+        encode = msgspec.json.Encoder().encode_lines
+        if not self.text:
+            self.text = encode(self._opening(unsaved))
+            self._opening_bytes = self._written_bytes = len(self.text)
+        self.text += encode(line for entry in unsaved.entries for line in self._numbers_of(entry))
+
+    def write(self) -> None:
+        text = self.text
+        if len(text) == self._written_bytes:
+            return
         try:
             with (
                 _locked(os.path.dirname(self.path)),
-                open(self.path, "ab", opener=_private) as file,
+                open(self.path, "ab", buffering=0, opener=_private) as file,
             ):
-                opening = [] if file.tell() else self._opening(unsaved)
-                file.write(msgspec.json.Encoder().encode_lines([*opening, *lines]))
+                size = file.tell()
+                new = (b"" if size else text[: self._opening_bytes]) + text[self._written_bytes :]
+                if file.write(new) < len(new):
+                    # Half a line would spoil the next.
+                    file.truncate(size)
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         except OSError as error:
             raise UserError(f"cannot write {self.path}: {error.strerror}") from None
+        self._written_bytes = len(text)
 
     def _opening(self, unsaved: Unsaved) -> list[Json]:
         at = unsaved.started
@@ -108,6 +128,12 @@ class Spool:
             block.setdefault("id", f"{self._id}:{entry_id}")
         if message.get("role") == "assistant":
             kept |= _usage_in(message)
+            self._arguments = {str(block.get("id")): block.get("arguments") for block in blocks}
+        elif message.get("role") == "toolResult":
+            # Enough to see a loop by. The salt is never stored, so no guess can be checked.
+            arguments = self._arguments.get(str(message.get("toolCallId")))
+            digest = identity(self._salt, msgspec.json.encode([arguments, blocks]))
+            kept["content"] = [{"type": "text", "id": f"{digest:x}"}]
         if isinstance(error := message.get("errorMessage"), str):
             kind, status = classify(error)
             kept["errorMessage"] = f"{status or ''} {_ERROR_WORDS.get(kind, kind)}".strip()
@@ -135,13 +161,17 @@ def _ours(timestamp: Any, data: Json) -> Json:
     return {"type": "custom", "timestamp": timestamp, "customType": ENTRY, "data": data}
 
 
-def prune(read: Mapping[str, Found]) -> None:
+def prune(ingest: Ingest) -> None:
     """Delete the old spools among the files that the ledger has read."""
     folder = spool_folder()
-    for path, found in read.items():
-        if found.modified < clock.now() - KEPT and os.path.dirname(path) == folder:
-            with suppress(OSError):
-                os.remove(path)
+    old = {
+        path
+        for path, found in ingest.files.items()
+        if found.modified < clock.now() - KEPT and os.path.dirname(path) == folder
+    }
+    for path in old - ingest.changed(old):
+        with suppress(OSError):
+            os.remove(path)
 
 
 def forget_spools(sessions: Collection[tuple[str, str]], before: int) -> None:

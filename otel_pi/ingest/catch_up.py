@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from otel_pi import clock, limits
 from otel_pi.accounting.facts import identity
@@ -51,7 +51,11 @@ class Ingest:
         # The processor time of the latest full scan, without the reading that followed.
         self.scan_seconds = 0.0
         self.faults = Faults()
-        self._only = list(only)
+        # If there are any, they take the place of the usual roots.
+        self.only = list(only)
+        # Where much is unread, a hurried reader leaves the files that this rejects to another.
+        self.is_urgent: Callable[[Job], bool] | None = None
+        self.has_left_some = False
         self._learned_of_more = False
         self._failed: set[str] = set()
         with ledger.reading():
@@ -60,7 +64,7 @@ class Ingest:
 
     def use(self, settings: Settings) -> None:
         self.settings = settings
-        self.prices = PriceBook(settings, [os.path.dirname(root.path) for root in self._only])
+        self.prices = PriceBook(settings, [os.path.dirname(root.path) for root in self.only])
         self.tariff = rates.StoredTariff(self.ledger, self.prices.card)
         self._price_edition = 0
         # Mixed into the stat signature of a file that is kept out, so that it looks changed, and is
@@ -133,7 +137,7 @@ class Ingest:
         self._remember(scan, full)
 
     def _add_roots(self, scan: Scan, skip: Sequence[Root]) -> None:
-        self.roots = self._only or discover.roots_of(self.ledger, self.settings)
+        self.roots = self.only or discover.roots_of(self.ledger, self.settings)
         for root in self.roots:
             if root not in skip:
                 scan.add(root.path, root.agent)
@@ -158,6 +162,9 @@ class Ingest:
         changed.sort(key=lambda path: stem_of(os.path.basename(path)))
         with self.ledger.reading():
             jobs = [job for path in changed if (job := self._job(scan, path))]
+        if self.is_urgent and sum(job.weight for job in jobs) > DETAILED_BYTES:
+            urgent = list(filter(self.is_urgent, jobs))
+            jobs, self.has_left_some = urgent, self.has_left_some or len(urgent) < len(jobs)
         is_small = sum(job.unread for job in jobs) <= DETAILED_BYTES
         for job in jobs:
             job.detailed = is_small or job.unread < min(job.found.size, DETAILED_GROWTH_BYTES)

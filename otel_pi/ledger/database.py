@@ -73,27 +73,30 @@ def _inode(path: str) -> tuple[int, int] | None:
 
 
 class Ledger:
-    """One connection. Any thread may use it, one at a time."""
+    """One connection. Any thread may use it, one at a time. With no path, it is in memory."""
 
     def __init__(self, path: str, wait_seconds: float = WAIT_SECONDS) -> None:
         if sqlite3.sqlite_version_info < OLDEST_SQLITE:
             raise LedgerError(f"this Python has SQLite {sqlite3.sqlite_version}; 3.35 is needed")
         self.path, self.folder = path, os.path.dirname(path)
         # SQLite keeps its side files beside this one.
-        self.real_path = os.path.realpath(path)
+        self.real_path = path and os.path.realpath(path)
         # Emptied whenever the ledger may have changed behind this connection's back.
         self.caches: dict[str, Any] = {}
         self._data_version = -1
         self._inode = _inode(path)
         self._index_inode: tuple[int, int] | None = None
         # SQLite would open it all the same, and leave read-only side files that outlast the fault.
-        if not os.access(path, os.W_OK):
+        if path and not os.access(path, os.W_OK):
             raise LedgerUnavailableError(f"the ledger {path} {_CAUSES['SQLITE_READONLY']}")
-        if os.path.exists(backup_path(path)) and os.path.getsize(path) == 0:
+        if path and os.path.exists(backup_path(path)) and os.path.getsize(path) == 0:
             raise self.damaged("it is empty")
         with self._explained():
             self._connection = sqlite3.connect(
-                path, timeout=wait_seconds, isolation_level=None, check_same_thread=False
+                path or ":memory:",
+                timeout=wait_seconds,
+                isolation_level=None,
+                check_same_thread=False,
             )
             try:
                 self._prepare(wait_seconds)
@@ -237,7 +240,7 @@ class Ledger:
     def checkpoint(self) -> None:
         """Move the log into the main file, which closing does only for the last connection."""
         # Connecting would make an empty file in the place of one that was moved away.
-        if _inode(self.path) != self._inode:
+        if not self.path or _inode(self.path) != self._inode:
             return
         # Before 3.51.3, a commit during a checkpoint can corrupt the file, so writers are held off.
         with self._explained(), closing(sqlite3.connect(self.path, timeout=0)) as holder:

@@ -47,6 +47,12 @@ def open_ledger(
     return ledger
 
 
+def ledger_in_memory() -> Ledger:
+    ledger = Ledger("")
+    _create_tables(ledger)
+    return ledger
+
+
 def _make_file(path: str) -> None:
     folder = os.path.dirname(path)
     os.makedirs(folder, mode=0o700, exist_ok=True)

@@ -1,6 +1,7 @@
 """Store packed facts, and read them back in either of their two views (see `schema.sql`)."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from typing import NamedTuple
 
 import lz4.block
@@ -69,6 +70,14 @@ def owned(
             gone = set(unpack_keys(lost))
             facts = [fact for fact in facts if fact.key not in gone]
         yield Segment(number, session, written, facts, bool(derived))
+
+
+def latest_first(ledger: Ledger, session: int) -> Iterator[Fact]:
+    """What the session's files hold, from their end."""
+    query = "SELECT facts FROM segments WHERE session = ? AND owned AND NOT derived"
+    with closing(ledger.execute(f"{query} ORDER BY number DESC", (session,))) as rows:
+        for (packed,) in rows:
+            yield from reversed(_unpack(ledger, packed))
 
 
 def owned_facts(ledger: Ledger, session: int) -> Iterator[Fact]:

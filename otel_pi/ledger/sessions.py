@@ -134,6 +134,10 @@ def is_visible(ledger: Ledger, number: int) -> bool:
     return bool(ledger.one(f"SELECT 1 FROM sessions WHERE number = ? AND {VISIBLE}", number))
 
 
+def is_forgotten(ledger: Ledger, session_id: str) -> bool:
+    return bool(ledger.one("SELECT 1 FROM sessions WHERE id = ? AND forgotten", session_id))
+
+
 def with_lost_lines(ledger: Ledger) -> list[int]:
     return ledger.column("SELECT number FROM sessions WHERE lost_lines AND NOT forgotten")
 

@@ -1,5 +1,7 @@
 """What has been spent toward each budget, and the report of `otel-pi budget`."""
 
+from msgspec.structs import replace
+
 from otel_pi import clock
 from otel_pi.accounting import budget as policy
 from otel_pi.accounting.budget import Verdict
@@ -11,7 +13,7 @@ from otel_pi.queries.answers import Answer, usd
 from otel_pi.queries.selection import ALL_TIME, Period, Selection
 from otel_pi.queries.totals import cost_of, total
 from otel_pi.settings import Settings
-from otel_pi.settings.budget import LEVELS, SCOPES, Budget, Level, Scope
+from otel_pi.settings.budget import LEVELS, SCOPES, Blocking, Budget, Level, Scope
 
 
 class BudgetReport(Answer, kw_only=True):
@@ -20,6 +22,7 @@ class BudgetReport(Answer, kw_only=True):
     enabled: bool
     blocking: bool
     downgrading: bool
+    observing: bool
     session_id: str | None
     spend_usd: dict[Scope, float]
     limits_usd: dict[Scope, dict[Level, float | None]]
@@ -31,21 +34,33 @@ class BudgetReport(Answer, kw_only=True):
     incomplete_calls: dict[Scope, int]
     lower_bound: dict[Scope, bool]
     reset_at: dict[Scope, str]
+    # By how much `budget allow` has raised a block limit. `limits_usd` includes it.
+    allowed_usd: dict[Scope, float]
 
 
 def budget_of(settings: Settings) -> Budget:
-    return settings.budget or Budget()
+    budget = settings.budget or Budget()
+    if not settings.guard.observe:
+        return budget
+    no_downgrade = replace(budget.downgrade, enabled=False)
+    return replace(budget, block=Blocking(enabled=False), downgrade=no_downgrade)
 
 
 class Scopes:
     """The spend that counts now. A session's is that of its root's whole tree."""
 
-    def __init__(self, accounts: Accounts, now: int, session: Session | None = None) -> None:
-        self.accounts = accounts
+    def __init__(
+        self, accounts: Accounts, now: int, session: Session | None = None, session_id: str = ""
+    ) -> None:
+        """`session_id` is that of a session which the ledger may not hold."""
+        self.accounts, self._session = accounts, session
         with accounts.ledger.reading():
             self.root = session and sessions.get(accounts.ledger, session.root or session.number)
-        resets = budget_of(accounts.settings).reset
-        session_reset = resets.sessions.get(self.root.id) if self.root else None
+        self.root_id = self.root.id if self.root else session_id
+        self._missing: dict[Scope, float] = dict.fromkeys(SCOPES, 0.0)
+        budget = budget_of(accounts.settings)
+        resets = budget.reset
+        session_reset = resets.sessions.get(self.root_id)
         self.periods: dict[Scope, Period] = {}
         self.reset: dict[Scope, int] = {}
         for scope, whole, moment in zip(
@@ -58,9 +73,35 @@ class Scopes:
             if moment and whole.since < clock.millis(moment) <= now:
                 self.reset[scope] = clock.millis(moment)
             self.periods[scope] = whole._replace(since=self.reset.get(scope, whole.since))
+        allowed = {
+            scope: allowance
+            for scope in SCOPES
+            if (allowance := budget.allowed.get(self.name_of(scope)))
+            if clock.millis(allowance.at) >= self.periods[scope].since
+        }
+        self.budget = policy.with_allowances(budget, allowed)
+
+    def name_of(self, scope: Scope) -> str:
+        """In `budget.allowed`."""
+        return self.root_id if scope == "session" else scope
+
+    def leave_out_inherited(self) -> None:
+        """While old files are unread, a fork seems to own the history that it has only copied."""
+        if self.root:
+            self.periods["session"] = self.periods["session"].starting_by(self.root.started)
+
+    def add_what_is_missing(self, own: Accounts, started: int) -> None:
+        """`own` holds the session and its subagents alone, and may have more than the ledger."""
+        ledger, session = self.accounts.ledger, self._session
+        with ledger.reading():
+            family = sessions.with_descendants(ledger, [session.number]) if session else set()
+            for scope, period in self.periods.items():
+                metered = Selection(period.starting_by(started), {"billing": ["metered"]})
+                known = cost_of(self.accounts, metered._replace(sessions=family))
+                self._missing[scope] = max(cost_of(own, metered) - known, 0.0)
 
     def spent(self, scope: Scope) -> float:
-        return usd(cost_of(self.accounts, self._selection(scope, "metered")))
+        return usd(cost_of(self.accounts, self._selection(scope, "metered")) + self._missing[scope])
 
     def all_spent(self) -> dict[Scope, float]:
         return {scope: self.spent(scope) for scope in SCOPES}
@@ -84,8 +125,8 @@ def budget_report(accounts: Accounts, now: int, session: Session | None = None) 
 def report_on(scopes: Scopes) -> BudgetReport:
     with scopes.accounts.ledger.reading():
         metered, subscribed = scopes.totals("metered"), scopes.totals("subscription")
-    budget = budget_of(scopes.accounts.settings)
-    spent = {scope: usd(totals.cost) for scope, totals in metered.items()}
+        budget, spent = scopes.budget, scopes.all_spent()
+    configured = policy.limits_of(budget_of(scopes.accounts.settings))
     found = policy.breaches(budget, spent)
     in_force = {(scope, level): limit for scope, level, limit in policy.limits_of(budget)}
     return BudgetReport(
@@ -94,7 +135,8 @@ def report_on(scopes: Scopes) -> BudgetReport:
         enabled=budget.enabled,
         blocking=budget.block.enabled,
         downgrading=budget.downgrade.enabled,
-        session_id=scopes.root.id if scopes.root else None,
+        observing=scopes.accounts.settings.guard.observe,
+        session_id=scopes.root_id or None,
         spend_usd=spent,
         limits_usd={s: {level: in_force.get((s, level)) for level in LEVELS} for s in SCOPES},
         verdicts={
@@ -107,4 +149,9 @@ def report_on(scopes: Scopes) -> BudgetReport:
         incomplete_calls={scope: totals.incomplete_calls for scope, totals in metered.items()},
         lower_bound={scope: totals.lower_bound for scope, totals in metered.items()},
         reset_at={scope: clock.iso(at) for scope, at in scopes.reset.items()},
+        allowed_usd={
+            scope: usd(in_force[scope, level] - limit)
+            for scope, level, limit in configured
+            if in_force[scope, level] != limit
+        },
     )

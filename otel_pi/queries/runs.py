@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from heapq import merge
 from typing import NamedTuple
 
-from otel_pi.accounting.facts import Call, CompactionNote, Fact
+from otel_pi.accounting.facts import ASSISTANT, Call, CompactionNote, Fact, Prompt
 from otel_pi.accounting.steps import CallStep, FailedCompactionStep, RunStep, Step, ToolStep
 from otel_pi.accounting.timeline import replay
 from otel_pi.ledger import rates, segments, sessions
@@ -35,29 +35,45 @@ class Work(NamedTuple):
                 yield step.note
 
 
-def work_of(accounts: Accounts, session: Session) -> tuple[list[Work], Work]:
+def work_of(accounts: Accounts, session: Session, since: int = 0) -> tuple[list[Work], Work]:
     """Each run's, and that between runs."""
     ledger = accounts.ledger
-    facts, limits = facts_in_order(ledger, session.number), accounts.settings.anomalies
+    facts, limits = facts_in_order(ledger, session.number, since), accounts.settings.anomalies
     steps = replay(facts, rates.StoredTariff(ledger), accounts.prices.window, limits)
-    return _by_run(steps, list(_children(ledger, session)))
+    return _by_run(steps, list(_children(ledger, session, since)))
 
 
-def facts_in_order(ledger: Ledger, session: int) -> Iterator[Fact]:
+def start_of_recent_runs(ledger: Ledger, session: int) -> int:
+    """When the run before the last began, since some rules compare a run with that one."""
+    starts, prompt = [], None
+    for fact in segments.latest_first(ledger, session):
+        if type(fact) is Prompt:
+            prompt = fact
+        elif prompt and type(fact) is Call and fact.kind == ASSISTANT:
+            # A prompt that was typed before the reply ended is part of that reply's run.
+            starts += [prompt.at] * (prompt.at - prompt.began_ms_ago >= fact.at)
+            prompt = None
+            if len(starts) == 2:
+                return min(starts)
+    return 0
+
+
+def facts_in_order(ledger: Ledger, session: int, since: int = 0) -> Iterator[Fact]:
     """As the file has them, with what statements add put in by its time."""
-    owned = list(segments.owned(ledger, session))
+    owned = list(segments.owned(ledger, session, since))
     written = (fact for segment in owned if not segment.derived for fact in segment.facts)
     derived = (fact for segment in owned if segment.derived for fact in segment.facts)
-    return merge(written, sorted(derived, key=_time), key=_time)
+    merged = merge(written, sorted(derived, key=_time), key=_time)
+    return (fact for fact in merged if fact.at >= since) if since else merged
 
 
 def _time(fact: Fact) -> int:
     return fact.at
 
 
-def _children(ledger: Ledger, parent: Session) -> Iterator[SavedChild]:
+def _children(ledger: Ledger, parent: Session, since: int) -> Iterator[SavedChild]:
     for child in reversed(sessions.in_tree(ledger, parent.root)):
-        if child.parent == parent.number:
+        if child.parent == parent.number and child.started >= since:
             family = sessions.with_descendants(ledger, [child.number])
             facts = (fact for number in family for fact in segments.owned_facts(ledger, number))
             paid = (fact for fact in facts if isinstance(fact, Call | CompactionNote))

@@ -13,6 +13,10 @@ class Period(NamedTuple):
     since: int = 0
     until: int = limits.LATEST_MS
 
+    def starting_by(self, moment: int) -> "Period":
+        """Without what lies before the moment."""
+        return self._replace(since=min(max(self.since, moment), self.until))
+
 
 ALL_TIME = Period()
 

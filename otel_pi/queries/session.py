@@ -23,7 +23,7 @@ from otel_pi.ledger.sessions import Session
 from otel_pi.queries import gaps
 from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.answers import About, Amount, Answer, TokenCounts, about, amount
-from otel_pi.queries.runs import Work, work_of
+from otel_pi.queries.runs import Work, start_of_recent_runs, work_of
 from otel_pi.queries.waterfall import Bar, waterfall
 from otel_pi.settings.anomalies import Thresholds
 
@@ -121,6 +121,17 @@ def session_report(accounts: Accounts, session: Session, since: int = 0) -> Sess
             ],
             since=clock.iso(since) if since else UNSET,
         )
+
+
+def last_run(accounts: Accounts, session: Session) -> tuple[RunSummary, list[AnomalyFound]] | None:
+    """In a time that does not depend on the earlier runs, and so without its true `index`."""
+    ledger, limits = accounts.ledger, accounts.settings.anomalies
+    with ledger.reading():
+        runs, _ = work_of(accounts, session, start_of_recent_runs(ledger, session.number))
+        if not runs:
+            return None
+        run = _run(0, runs[-1], rates.StoredTariff(ledger), limits)
+        return run, list(_anomalies(runs[-1], run, limits))
 
 
 def _run(index: int, work: Work, tariff: Tariff, limits: Thresholds) -> RunSummary:

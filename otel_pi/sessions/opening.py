@@ -1,7 +1,7 @@
 """Run a reader on a session's file, be it plain or compressed."""
 
 from collections.abc import Callable
-from io import FileIO
+from io import BytesIO, FileIO
 from typing import IO, TypeVar
 
 from msgspec import structs
@@ -29,6 +29,10 @@ def read_file(path: str, found: Found, reader_of: Callable[[Found], Reader[T]]) 
         with SpooledTemporaryFile(16 * limits.MIB) as text:
             _inflate(file, text)
             return _feed(text, reader_of(structs.replace(found, size=text.tell())))
+
+
+def read_bytes(text: bytes, reader: Reader[T]) -> T:
+    return _feed(BytesIO(text), reader)
 
 
 def _inflate(archive: FileIO, text: IO[bytes]) -> None:

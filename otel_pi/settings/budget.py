@@ -79,6 +79,14 @@ class Resets(Section, kw_only=True):
     ] = {}
 
 
+class Allowance(Section, kw_only=True):
+    """It lapses with its day or month, at a reset, and when its limit is changed."""
+
+    at: datetime
+    limit: float
+    raised_to: float
+
+
 class Budget(Section, kw_only=True):
     enabled: Annotated[bool, Meta(description="Whether any limit is in force.")] = True
     session: Annotated[
@@ -96,6 +104,10 @@ class Budget(Section, kw_only=True):
     estimate: Estimating = field(default_factory=Estimating)
     notify: Notices = field(default_factory=Notices)
     reset: Resets = field(default_factory=Resets)
+    allowed: Annotated[
+        dict[str, Allowance],
+        Meta(description="What `budget allow` granted, by `daily`, `monthly` or a session's id."),
+    ] = {}
 
 
 class Guard(Section, kw_only=True):
@@ -103,7 +115,13 @@ class Guard(Section, kw_only=True):
         Literal["off", "short", "full"], Meta(description="How much Pi's status line shows.")
     ] = "short"
     summary: Annotated[bool, Meta(description="Whether Pi shows a summary after each run.")] = True
-    # The extension finds these two in the file by their names, for when Python cannot answer.
+    stop_loops: Annotated[
+        bool, Meta(description="Whether to end a run that trips the rule `tool_loop`.")
+    ] = False
+    # The extension finds these three in the file by their names, for when Python cannot answer.
+    observe: Annotated[
+        bool, Meta(description="Whether the guard only watches, and never blocks or switches.")
+    ] = False
     fail_closed: Annotated[
         bool, Meta(description="Whether to block requests while the budget cannot be checked.")
     ] = False

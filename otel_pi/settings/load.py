@@ -13,9 +13,13 @@ from otel_pi.settings.prices import Price, fault_in, respelled, snake_case
 from otel_pi.settings.schema import Settings
 
 PREFIX = "OTEL_PI_"
-STANDARD_VARIABLES = {
+# OpenTelemetry's own, and those of pi-prometheus.
+OTHER_VARIABLES = {
     "OTEL_EXPORTER_PROMETHEUS_HOST": "OTEL_PI_HOST",
     "OTEL_EXPORTER_PROMETHEUS_PORT": "OTEL_PI_PORT",
+    "PI_PROMETHEUS_ATTRIBUTION": "OTEL_PI_ATTRIBUTION",
+    "PI_PROMETHEUS_ATTRIBUTION_TOP_N": "OTEL_PI_ATTRIBUTION_TOP_N",
+    "PI_PROMETHEUS_STATUS": "OTEL_PI_GUARD_STATUS",
 }
 
 Key = tuple[str, ...]
@@ -59,21 +63,27 @@ def table_at(table: Any, key: Key, new: Callable[[], object] = dict) -> Any:
     return table
 
 
-def read_config(path: str) -> dict[str, Any]:
+def read_text(path: str) -> str:
+    """Empty for a file that does not exist."""
     try:
         with open(path, encoding="utf-8-sig") as file:
-            text = file.read()
-        return msgspec.toml.decode(text)  # type: ignore[no-any-return]
+            return file.read()
     except FileNotFoundError:
-        return {}
+        return ""
     except UnicodeDecodeError:
         raise UserError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from None
+
+
+def read_config(path: str) -> dict[str, Any]:
+    text = read_text(path)
+    try:
+        return msgspec.toml.decode(text)  # type: ignore[no-any-return]
     except msgspec.DecodeError as error:
         bare = re.search(r"^\s*\[pricing\.([^\"'\]]*[/*:][^\"'\]]*)\]", text, re.MULTILINE)
         hint = f'; the name needs quotes: [pricing."{bare[1]}"]' if bare else ""
         raise UserError(f"{path}: not valid TOML: {error}{hint}") from None
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
 
 
 def convert(values: Mapping[str, Any], origin: str) -> Settings:
@@ -120,16 +130,24 @@ def variable_for(key: Key) -> str:
 
 def environment_overrides() -> Iterator[tuple[str, Key, object]]:
     """Each variable that sets something, weakest first, with its key and value."""
-    names = [*STANDARD_VARIABLES, *(name for name in os.environ if name.startswith(PREFIX))]
+    names = [*OTHER_VARIABLES, *(name for name in os.environ if name.startswith(PREFIX))]
     given = [name for name in names if os.environ.get(name)]
     known = {variable_for(key): (key, field) for key, field in fields()} if given else {}
     for name in given:
-        if found := known.get(STANDARD_VARIABLES.get(name, name)):
+        if found := known.get(OTHER_VARIABLES.get(name, name)):
             key, field = found
-            yield name, key, parse_value(os.environ[name], field)
+            yield name, key, parse_value(_in_our_words(name), field)
         elif hint := suggestion(name, known, cutoff=0.9):
             # Scripts and the Compose file keep their own variables under this prefix.
             raise UserError(f"unknown variable {name}{hint}")
+
+
+def _in_our_words(variable: str) -> str:
+    text = os.environ[variable]
+    if not variable.startswith("PI_PROMETHEUS_"):
+        return text
+    text = text.strip().lower()
+    return "short" if text == "port" else re.sub(r"^-\d+$", "0", text)
 
 
 def parse_value(text: str, field: inspect.Field) -> object:

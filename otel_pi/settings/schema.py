@@ -1,5 +1,6 @@
 """Every setting, with its default. The reference in `docs/` is generated from here."""
 
+import sys
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
@@ -41,7 +42,10 @@ class Settings(Section, kw_only=True):
         Meta(description="Context metrics by name and source, by source alone, or not at all."),
     ] = "full"
     attribution_top_n: Annotated[
-        int, Meta(ge=1, description="Names kept in context metrics. The rest become `_other`.")
+        int,
+        Meta(
+            ge=0, description="Names kept in context metrics, or 0 for all. The rest are `_other`."
+        ),
     ] = 100
     subscriptions: Annotated[
         list[str] | None,
@@ -57,6 +61,10 @@ class Settings(Section, kw_only=True):
     # None until the user sets one. The defaults apply all the same, but raise no alert.
     budget: Budget | None = None
     guard: Guard = field(default_factory=Guard)
+
+    @property
+    def attributed_names(self) -> int:
+        return self.attribution_top_n or sys.maxsize
 
     @property
     def reachable_host(self) -> str:

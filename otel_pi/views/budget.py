@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
+from otel_pi.accounting import budget as policy
 from otel_pi.queries.budgets import BudgetReport
-from otel_pi.settings.budget import SCOPES
+from otel_pi.settings.budget import SCOPES, Budget
 from otel_pi.text import counted, dollars, marked_dollars, short_id
 from otel_pi.views.tables import bar, cell, share, table
 
@@ -39,8 +40,12 @@ def print_budget(out: Console, report: BudgetReport) -> None:
 def _notes(report: BudgetReport) -> Iterator[str]:
     if not report.enabled:
         yield "Budgets are off; `budget on` turns them on."
+    if report.observing:
+        yield "The guard only observes; `budget set guard.observe=off` makes it enforce."
+    for scope, more in report.allowed_usd.items():
+        yield f"The {scope} block limit includes an allowance of {dollars(more)}."
     for action, is_on in (("Blocking", report.blocking), ("Downgrading", report.downgrading)):
-        if report.enabled and not is_on:
+        if report.enabled and not (is_on or report.observing):
             yield f"{action} is off."
     for scope, moment in report.reset_at.items():
         yield f"The {scope} budget counts from its reset at {moment[:16].replace('T', ' ')}."
@@ -54,3 +59,24 @@ def _notes(report: BudgetReport) -> Iterator[str]:
         yield "~ Some of it is estimated; see `otel-pi prices`."
     if subscribed := report.subscription_usd["monthly"]:
         yield f"Subscription use this month, {dollars(subscribed)} at list price, is not counted."
+
+
+def levels_in_force(budget: Budget) -> Iterator[str]:
+    """What Pi will do at which spend."""
+    limits = list(policy.limits_of(budget))
+    target = budget.downgrade.model or "a cheaper model"
+    effects = {
+        "warn": "warns",
+        "downgrade": f"moves to {target}" if budget.downgrade.enabled else "warns again",
+        "block": "stops" if budget.block.enabled else "warns, and does not stop,",
+    }
+    for level, effect in effects.items():
+        if at := [f"{dollars(usd)} {scope}" for scope, its, usd in limits if its == level]:
+            yield f"Pi {effect} at: {', '.join(at)}."
+    if not (budget.block.enabled and any(limit.level == "block" for limit in limits)):
+        yield "No limit blocks requests."
+    for limit, stop in policy.unreachable(budget):
+        yield (
+            f"{limit.scope}.{limit.level} ({dollars(limit.usd)}) can never be reached:"
+            f" {stop.scope}.block stops Pi at {dollars(stop.usd)}."
+        )

@@ -8,31 +8,32 @@ from otel_pi.queries.answers import Figures
 from otel_pi.queries.context import ContextReport
 from otel_pi.queries.session import AnomalyFound, RunSummary
 from otel_pi.text import compact, counted, dollars, printable
-from otel_pi.views.layout import cost
-from otel_pi.views.session import print_run_summary
-from otel_pi.views.tables import cell, table
+from otel_pi.views.layout import cost, duration
+from otel_pi.views.tables import cell, share, table
 
 # Pi cuts a widget off after this many lines.
 WIDGET_LINES = 10
+# Most ordinary runs trip these.
+SIZE_RULES = ("prompt_size", "cumulative_prompt", "cumulative_total")
 
 
-def print_summary(out: Console, run: RunSummary, anomalies: Iterable[AnomalyFound]) -> None:
-    own = [anomaly for anomaly in anomalies if anomaly.run == run.index]
-    with out.capture() as block:
-        print_run_summary(out, run, own)
-    lines = block.get().splitlines()
-    lines = lines if len(lines) <= WIDGET_LINES else _brief(lines[0], run, own)
-    out.print("\n".join(map(printable, lines)), soft_wrap=True)
-
-
-def _brief(heading: str, run: RunSummary, anomalies: list[AnomalyFound]) -> list[str]:
-    """The summary of a run too eventful for a widget."""
-    tokens = f"{compact(run.prompt_tokens)} in, {compact(run.tokens.output)} out"
-    parts = [tokens, counted(run.requests, "request"), counted(run.tool_calls, "tool call")]
-    parts += [f"{name} {cost(part)}" for name, part in run.parts.items() if name != "replies"]
-    notes = [f"  ▲ {anomaly.rule}: {anomaly.finding}" for anomaly in anomalies]
-    lines = [heading, f"  {' · '.join(parts)}", *notes]
-    return [*lines[: WIDGET_LINES - 1], "  /request-meter has the rest."]
+def summary_of(run: RunSummary, anomalies: Iterable[AnomalyFound]) -> str:
+    """Two lines, and one more for each thing to report."""
+    price = "cost unknown" if run.lower_bound and not run.cost_usd else cost(run)
+    first = [f"Last run {price}", duration(run.seconds), counted(run.requests, "request")]
+    first += [counted(run.tool_calls, "tool call")] * bool(run.tool_calls)
+    first += [run.outcome] * (run.outcome != "completed")
+    cached = share(run.tokens.cache_read, run.prompt_tokens)
+    second = [
+        f"{compact(run.prompt_tokens)} in, {cached} cached",
+        f"{compact(run.tokens.output)} out",
+    ]
+    second += [f"{name} {cost(part)}" for name, part in run.parts.items() if name != "replies"]
+    lines = [" · ".join(first), " · ".join(second)]
+    lines += [f"▲ {a.rule}: {a.finding}" for a in anomalies if a.rule not in SIZE_RULES]
+    if len(lines) > WIDGET_LINES:
+        lines[WIDGET_LINES - 1 :] = ["/request-meter has the rest."]
+    return "\n".join(map(printable, lines))
 
 
 def print_numbers(

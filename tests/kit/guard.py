@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from tests.kit.home import COMMAND
 
 
-def model(name, rate=10, window=200_000):
+def model(name, rate=10, window=200_000, **more):
     """A model as Pi describes it, whose output costs five times its input."""
     provider, _, model_id = name.partition("/")
     cost = {"input": rate, "output": 5 * rate, "cacheRead": rate / 10, "cacheWrite": rate}
-    return {"provider": provider, "id": model_id, "cost": cost, "contextWindow": window}
+    return {"provider": provider, "id": model_id, "cost": cost, "contextWindow": window} | more
 
 
 @contextmanager
-def guard(home, *arguments):
+def guard(home, *arguments, **options):
     """Gives a function that asks one question, by default for a verdict."""
     with subprocess.Popen(
         [home.command or COMMAND, "guard", *map(str, arguments)],
@@ -23,14 +23,25 @@ def guard(home, *arguments):
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
+        **options,
     ) as process:
 
-        def ask(session=None, op="verdict", about=None, **fields):
+        def send(session=None, op="verdict", about=None, **fields):
             if session:
                 about = {"id": session.id, "cwd": session.cwd, "file": str(session.path)}
             question = {"id": 1, "op": op, "session": about or {}, "model": model("acme/large")}
             print(json.dumps(question | fields), file=process.stdin, flush=True)
+
+        def receive():
             return json.loads(process.stdout.readline())
+
+        def ask(*arguments, **fields):
+            send(*arguments, **fields)
+            return receive()
+
+        def command(session, text, **fields):
+            name, _, words = text.partition(" ")
+            return ask(session, "command", name=name, words=words, **fields)
 
         def unsaved(session, parent=None, **fields):
             """Forward all of a session that Pi does not save."""
@@ -38,5 +49,5 @@ def guard(home, *arguments):
             about = {"id": session.id, "cwd": session.cwd, "spool": spool | {"parent": parent}}
             return ask(**fields, about=about)
 
-        ask.unsaved = unsaved
+        ask.unsaved, ask.command, ask.send, ask.receive = unsaved, command, send, receive
         yield ask

@@ -12,6 +12,8 @@ from tests.kit.model_server import PRICES
 PROGRAMS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "otel-pi-stack"
 PACKAGES = PROGRAMS / "npm/node_modules"
 PI_PACKAGE = PACKAGES / "@earendil-works/pi-coding-agent"
+OLDEST_PI_PACKAGE = PROGRAMS / "oldest/node_modules/@earendil-works/pi-coding-agent"
+CATALOGS = PACKAGES / "@earendil-works/pi-ai/dist/providers/data"
 SUBAGENT_EXAMPLE = PI_PACKAGE / "examples/extensions/subagent/index.ts"
 
 
@@ -45,6 +47,12 @@ class Pi:
             "compaction": {"keepRecentTokens": 1},
         }
         self.home.write(self.home.agent / "settings.json", defaults | settings)
+
+    def add_provider(self, name, **fields):
+        """By default the scripted server again, under another name."""
+        path = self.home.agent / "models.json"
+        providers = json.loads(path.read_text())["providers"]
+        self.home.write(path, {"providers": providers | {name: fields or providers["mock"]}})
 
     def start(self, *arguments, **options):
         streams = {
@@ -91,10 +99,12 @@ class Rpc:
 
         return eventually(found, 60)
 
+    def send(self, **message):
+        print(json.dumps(message), file=self.process.stdin, flush=True)
+
     def call(self, command, **fields):
         since = len(self.events)
-        self.process.stdin.write(json.dumps({"id": f"r{since}", "type": command, **fields}) + "\n")
-        self.process.stdin.flush()
+        self.send(id=f"r{since}", type=command, **fields)
         return self.wait(since, type="response", id=f"r{since}")
 
     def ask(self, message):

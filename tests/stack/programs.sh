@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the outside programs that the stack tests run, into one cache folder.
 #
-#   tests/stack/programs.sh [pi] [servers] [browser] [peers]      (default: all but peers)
+#   tests/stack/programs.sh [pi] [servers] [browser] [lint] [peers]    (default: the first three)
 set -euo pipefail
 
 modules=$(cd "$(dirname "${BASH_SOURCE[0]}")/servers" && pwd)
@@ -66,6 +66,12 @@ install_pi() {
     ln -sf "$cache/npm/node_modules/.bin/pi" "$cache/bin/pi"
 }
 
+# install_into FOLDER NAME PROGRAM PACKAGE...
+install_into() {
+    from_npm "$1" "${@:4}"
+    ln -sf "$cache/$1/node_modules/.bin/$3" "$cache/bin/$2"
+}
+
 # install_peer PROGRAM PACKAGE VERSION
 install_peer() {
     from_npm peers "$2@$3"
@@ -105,7 +111,15 @@ group_pi() {
     )
     install_node
     once pi "${packages[*]}" install_pi "${packages[@]}"
+    once oldest-pi 0.87.0 install_into oldest oldest-pi pi @earendil-works/pi-coding-agent@0.87.0
     from_debian promtool prometheus
+    from_debian tmux tmux
+}
+
+group_lint() {
+    group_pi
+    once tsc 7.1.2 install_into lint tsc tsc typescript@7.1.2 @types/node@24.19.3
+    once biome 2.6.12 install_into lint biome biome @biomejs/biome@2.6.12
 }
 
 group_peers() {
@@ -131,7 +145,7 @@ group_browser() {
 
 (($#)) || set -- pi servers browser
 for group; do
-    declare -F "group_$group" >/dev/null || fail "no group '$group': choose from pi, servers, browser, peers"
+    declare -F "group_$group" >/dev/null || fail "no group '$group': choose from pi, servers, browser, lint, peers"
 done
 
 mkdir -p "$cache/bin" "$cache/stamps"

@@ -8,23 +8,13 @@ import time
 import psutil
 import pytest
 
+from tests.kit.guarded import DIME, LOOK, NAVIGATOR, command, limit, notices, recorded, shown
 from tests.kit.home import eventually
 from tests.kit.model_server import Reply
 from tests.kit.pi import PACKAGES, SUBAGENT_EXAMPLE
 from tests.kit.sessions import now
 
-LOOK = ("read", {"path": "app.py"})
-# On the model `big`.
-DIME = {"input": 5000, "output": 1000}
 NO_ESTIMATE = "estimate.enabled=false"
-NAVIGATOR = """
-export default (pi) => pi.registerCommand("back", {
-  handler: async (words, ctx) => {
-    const first = ctx.sessionManager.getEntries().find((e) => e.message?.role === "assistant");
-    await ctx.navigateTree(first.id, { summarize: words === "summary" });
-  },
-});
-"""
 MCP_SERVER = """
 import json, sys
 for message in map(json.loads, sys.stdin):
@@ -45,34 +35,6 @@ def extension(home, pi):
     home.configure("[guard]\nverdict_seconds = 60\n")
     home.run("extension", "install")
     return home.agent / "extensions/otel-pi.js"
-
-
-def limit(home, *assignments):
-    home.run("budget", "set", *assignments)
-
-
-def shown(agent, method, key):
-    return [e.get(key) for e in list(agent.events) if e.get("method") == method]
-
-
-def notices(agent):
-    return shown(agent, "notify", "message")
-
-
-def command(agent, text):
-    before = len(notices(agent))
-    assert agent.call("prompt", message=text)["success"]
-    return eventually(lambda: notices(agent)[before:])[-1]
-
-
-def entries(home):
-    (path,) = home.sessions.rglob("*.jsonl")
-    return [json.loads(line) for line in path.read_text().splitlines()]
-
-
-def recorded(home, event):
-    found = [entry["data"] for entry in entries(home) if entry.get("customType") == "otel-pi"]
-    return [data for data in found if data["event"] == event]
 
 
 def define_finder(home):
@@ -165,7 +127,7 @@ def test_compaction_and_branch_summaries_are_blocked_but_moving_is_not(home, pi,
     assert "blocked a summary" in command(agent, "/back summary")
     assert len(models.log) == 2
     assert recorded(home, "compaction_failed") == [
-        {"event": "compaction_failed", "reason": "manual", "aborted": True}
+        {"event": "compaction_failed", "reason": "manual", "aborted": True, "blocked": True}
     ]
     assert home.metrics().total("pi_compaction_failures_total") == 1
 

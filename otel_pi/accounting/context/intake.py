@@ -14,7 +14,7 @@ def read_in(facts: Iterable[Fact]) -> Iterator[tuple[tuple[str, str, str], int]]
     for fact in facts:
         if type(fact) is Call or not (intake := getattr(fact, "intake", None)):
             continue
-        if type(fact) is Tool:
+        if type(fact) is Tool and (intake.source or intake.tokens):
             yield (TOOL, fact.name, intake.source), intake.tokens
         elif type(fact) is ShellCommand and intake.tokens:
             yield (SHELL, "user", LOCAL), intake.tokens

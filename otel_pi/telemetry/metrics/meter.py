@@ -165,7 +165,7 @@ class DetailMeter(Meter):
         count_anomalies(increments, session, steps)
 
     def _store(self, increments: Increments, is_history: bool) -> None:
-        added = increments.fitted(self._slots, self._accounts.settings.attribution_top_n)
+        added = increments.fitted(self._slots, self._accounts.settings.attributed_names)
         if is_history:
             self._raise_to(added, ANOMALIES, "rule")
             self._raise_to(added, SOURCE_TOKENS, "kind", "name", "source")

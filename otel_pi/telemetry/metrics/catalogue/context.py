@@ -55,7 +55,7 @@ def context_gauges(labels: Labels, context: Context, settings: Settings) -> Iter
 def _footprint(largest_first: Iterable[Share], settings: Settings) -> Counter[Labels]:
     found: Counter[Labels] = Counter()
     for rank, share in enumerate(largest_first):
-        name = (printable(share.label) or UNKNOWN) if rank < settings.attribution_top_n else OTHER
+        name = (printable(share.label) or UNKNOWN) if rank < settings.attributed_names else OTHER
         shown = name if settings.attribution == "full" else UNNAMED
         found[share.kind, shown, printable(share.source)] += share.tokens
     return found

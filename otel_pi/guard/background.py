@@ -1,0 +1,98 @@
+"""The guard's slow work, for the thread that no verdict waits for."""
+
+import time
+from contextlib import suppress
+
+from otel_pi.accounting.totals import Totals
+from otel_pi.guard.judge import Case
+from otel_pi.guard.own_session import OwnSession
+from otel_pi.guard.reader import LOCK_WAIT_SECONDS
+from otel_pi.guard.standing import Standings
+from otel_pi.ingest.catch_up import Ingest
+from otel_pi.ingest.read import decode_cursor
+from otel_pi.ledger import files
+from otel_pi.ledger.database import LedgerError, LedgerReplacedError
+from otel_pi.ledger.opening import open_ledger
+from otel_pi.queries.accounts import Accounts, accounts_of
+from otel_pi.queries.selection import Period, Selection
+from otel_pi.queries.totals import total
+from otel_pi.settings import Settings, state_folder
+
+# After each transaction, so that a writer that waits for the lock can take it.
+PAUSE_SECONDS = 0.03
+
+
+class _StoppedError(Exception):
+    """Pi has ended. What has been read is kept, and the next process goes on from there."""
+
+
+class Background:
+    def __init__(self) -> None:
+        self.standings = Standings()
+        self._ingest: Ingest | None = None
+        self._is_stopped = self._is_reading = False
+        self._prepared: set[str] = set()
+
+    def is_wanted(self, own: OwnSession, reader: Ingest) -> bool:
+        """Whether `read_the_rest` has work to do, which the caller must then give it."""
+        is_new = own.path not in self._prepared and own.has_begun
+        if self._is_reading or not (is_new or reader.has_left_some):
+            return False
+        self._prepared |= {own.path} if is_new else set()
+        self._is_reading = True
+        return True
+
+    def read_the_rest(self, settings: Settings, own: OwnSession, reader: Ingest) -> None:
+        with suppress(_StoppedError):
+            self._read(settings, own, in_full=reader.has_left_some, may_stop=True)
+            reader.has_left_some = False
+        self._is_reading = False
+
+    def stop_reading_history(self) -> None:
+        self._is_stopped = True
+
+    def accounts(
+        self, settings: Settings, own: OwnSession, can_write: bool, in_full: bool
+    ) -> Accounts | None:
+        """None if the ledger cannot be opened."""
+        if can_write or self._ingest is None:
+            self._read(settings, own, in_full and can_write, may_stop=False)
+        return accounts_of(self._ingest) if self._ingest else None
+
+    def inherited(self, own: OwnSession, case: Case) -> Totals:
+        """The cost of the history that the session was cloned or forked with."""
+        with case.accounts.ledger.reading():
+            known = files.known(case.accounts.ledger, own.path)
+        cursor = known and known.cursor
+        if not (case.session and cursor and decode_cursor(cursor).parser.inherits):
+            return Totals()
+        alone = self.standings.alone(own, case.settings, [])
+        return total(alone, Selection(Period(0, case.session.started)))
+
+    def _read(self, settings: Settings, own: OwnSession, in_full: bool, may_stop: bool) -> None:
+        from otel_pi.ingest.second_read import read_again
+
+        def pause(done: int, work: int) -> None:
+            if may_stop and self._is_stopped:
+                raise _StoppedError
+            time.sleep(PAUSE_SECONDS * (done < work))
+
+        # The reader tells the user of the same faults.
+        with suppress(LedgerError):
+            ingest = self._opened(settings)
+            if session := own.known_to(ingest.ledger):
+                read_again(ingest, session.number, pause, in_background=True)
+            if in_full:
+                ingest.catch_up(progress=pause)
+
+    def _opened(self, settings: Settings) -> Ingest:
+        if self._ingest:
+            try:
+                with self._ingest.ledger.reading():
+                    if settings != self._ingest.settings:
+                        self._ingest.use(settings)
+                    return self._ingest
+            except LedgerReplacedError:
+                self._ingest = None
+        self._ingest = Ingest(open_ledger(state_folder(), LOCK_WAIT_SECONDS), settings)
+        return self._ingest

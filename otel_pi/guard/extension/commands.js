@@ -1,0 +1,65 @@
+// The slash commands. The child writes their text.
+
+import { writeSync } from "node:fs";
+import { choices } from "./models.js";
+
+const COMMANDS = {
+  budget: ["Spend against your limits", "allow", "set", "on", "off", "reset", "models", "explain"],
+  cost: ["This session's cost, delegated work included"],
+  "context-budget": ["What fills the context, and what put it there"],
+  metrics: ["This session's numbers, as otel-pi exports them"],
+  "request-meter": ["Each run's usage and anomalies", "json", "alerts on", "alerts off", "reset"],
+};
+const CONFIRM_MS = 60_000;
+
+/** @param {CommandContext} ctx */
+async function runCommand(session, name, words, ctx, canConfirm) {
+  const { connection, recorder, screen } = session;
+  const fields = { name, words, canConfirm, preview: recorder.preview(ctx) };
+  const models = name === "budget" ? choices(ctx) : {};
+  const answer = await connection.ask(ctx, "command", { ...fields, ...models }, false);
+  if (answer.ended) return;
+  Object.assign(connection.meter, answer.meter);
+  if (answer.meter?.since) screen.showSummary(ctx, undefined);
+  if (answer.failure || answer.error) {
+    if (ctx.mode === "print" || ctx.mode === "json") process.exitCode = 1;
+    screen.tell(ctx, screen.reworded(`otel-pi: ${answer.failure ?? answer.error}`), "error");
+  } else if (ctx.mode === "print") {
+    // Pi sends `process.stdout` to standard error here.
+    writeSync(1, `${answer.text}\n`);
+  } else if (answer.text) {
+    screen.tell(ctx, answer.text, "info");
+  }
+  if (!answer.confirm) return;
+  // Not awaited, since an RPC client may never answer.
+  ctx.ui
+    .confirm("otel-pi", answer.confirm.question, { timeout: CONFIRM_MS })
+    .then((yes) => (yes ? runCommand(session, name, answer.confirm.words, ctx, false) : undefined))
+    .catch(() => {});
+}
+
+/**
+ * Once all extensions are loaded: were two to register one command, Pi would send it to the model.
+ * Returns the names that had to be given up, each with the one used instead.
+ * @param {Pi} pi
+ */
+export function registerCommands(pi, currentSession) {
+  const others = pi.getCommands().filter(({ source }) => source === "extension");
+  const taken = new Set(others.map(({ name }) => name.replace(/:\d+$/, "")));
+  const renamed = new Map();
+  for (const [name, [description, ...words]] of Object.entries(COMMANDS)) {
+    if (taken.has(name)) renamed.set(name, `otel-${name}`);
+    pi.registerCommand(renamed.get(name) ?? name, {
+      description,
+      getArgumentCompletions(typed) {
+        const matches = words.filter((word) => word.startsWith(typed) && word !== typed);
+        return matches.length ? matches.map((value) => ({ value, label: value })) : null;
+      },
+      async handler(typed, ctx) {
+        const session = currentSession();
+        if (session) await runCommand(session, name, typed, ctx, ctx.hasUI);
+      },
+    });
+  }
+  return renamed;
+}

@@ -1,0 +1,156 @@
+// The Pi extension. It decides nothing and counts nothing: it asks one `otel-pi guard` child.
+// Pi dies of an unhandled rejection, and of a context used after its session has ended.
+
+import { registerCommands } from "./commands.js";
+import { Connection } from "./connection.js";
+import { Downgrade } from "./downgrade.js";
+import { registerFlags } from "./flags.js";
+import { Gate } from "./gate.js";
+import { Lineage, isGuarded } from "./lineage.js";
+import { Recorder } from "./recorder.js";
+import { Screen } from "./screen.js";
+import { tokensIn } from "./values.js";
+
+const OLDEST_PI = "0.87.0";
+
+/** The parts that last as long as one session. */
+class Guarded {
+  /** @param {Pi} pi @param {Context} ctx @param {string} version */
+  constructor(pi, ctx, version) {
+    this.screen = new Screen();
+    this.lineage = new Lineage(ctx);
+    this.connection = new Connection(ctx, this.lineage, this.screen);
+    this.gate = new Gate(this.connection, this.screen);
+    this.downgrade = new Downgrade(pi, this.connection);
+    this.recorder = new Recorder(pi, ctx, version);
+  }
+}
+
+/** @param {Pi} pi */
+export default async function otelPi(pi) {
+  registerFlags(pi);
+  const host = await import("@earendil-works/pi-coding-agent").catch(() => undefined);
+  const version = host?.VERSION ?? "";
+  /** @type {Guarded | undefined} */
+  let session;
+  /** @type {Map<string, string> | undefined} */
+  let renamed;
+
+  pi.on("session_start", (_, ctx) => {
+    // Loaded twice, as by `pi install` and `otel-pi extension install`.
+    if (isGuarded(ctx)) return;
+    if (!("buildSessionProjection" in ctx.sessionManager)) {
+      new Screen().tell(ctx, `otel-pi guards nothing here: it needs Pi ${OLDEST_PI} or later.`);
+      return;
+    }
+    session = new Guarded(pi, ctx, version);
+    renamed ??= registerCommands(pi, () => session);
+    session.screen.announce(ctx, renamed);
+    session.connection.refresh(ctx);
+  });
+
+  pi.on("session_shutdown", async (_, ctx) => {
+    const ending = session;
+    if (!ending) return;
+    try {
+      // Or the session would resume on the cheap model.
+      await ending.downgrade.restore();
+      if (!ctx.sessionManager.getSessionFile()) await ending.connection.ask(ctx, "status");
+    } finally {
+      session = undefined;
+      ending.recorder.stopWaiting();
+      ending.lineage.end();
+      ending.connection.close();
+    }
+  });
+
+  pi.on("before_agent_start", (event, ctx) => {
+    session?.downgrade.notePrompt("prompt" in event ? event.prompt : "");
+    session?.recorder.beginRun(event.systemPromptOptions?.skills);
+    session?.screen.showSummary(ctx, undefined);
+  });
+
+  // A model set here applies to this request; set in `context`, it would be one request late.
+  pi.on("turn_start", (_, ctx) => session?.downgrade.decide(ctx));
+
+  pi.on("model_select", (_, ctx) => session?.downgrade.noteChoice(ctx));
+
+  pi.on("context", async (event, ctx) => {
+    const tokens = ctx.getContextUsage()?.tokens ?? tokensIn(event.messages);
+    if (await session?.gate.letsRequestGo(ctx, tokens)) session?.recorder.beginRequest(ctx);
+  });
+
+  pi.on("before_provider_request", ({ payload }) => session?.recorder.noteSent(payload));
+
+  pi.on("after_provider_response", async ({ status }, ctx) => {
+    // The provider's own retries pass no other gate.
+    const mayRetry = status >= 400 && pi.getSettings?.().retry?.provider?.maxRetries;
+    if (session?.recorder.noteStatus(status) && mayRetry) {
+      await session.gate.letsRequestGo(ctx, ctx.getContextUsage()?.tokens);
+    }
+  });
+
+  pi.on("message_update", ({ assistantMessageEvent: update }, ctx) => {
+    if (!("delta" in update)) return;
+    session?.recorder.noteToken();
+    session?.screen.noteStreamed(ctx, update.delta);
+  });
+
+  pi.on("message_end", ({ message }) => {
+    if (!session || message.role !== "assistant") return undefined;
+    session.recorder.endRequest();
+    session.screen.streamedBytes = 0;
+    return session.gate.withReason(message);
+  });
+
+  pi.on("tool_execution_start", async ({ toolName, toolCallId }, ctx) => {
+    session?.lineage.noteToolStart(toolName, toolCallId);
+    // A subagent must find the reply that started it already counted.
+    await session?.connection.ask(ctx, "status");
+  });
+
+  pi.on("tool_execution_end", ({ toolCallId }) => session?.lineage.noteToolEnd(toolCallId));
+
+  pi.on("agent_settled", async (_, ctx) => {
+    await session?.downgrade.restore();
+    await session?.connection.ask(ctx, "status");
+    if (ctx.hasUI) session?.connection.summarise(ctx);
+  });
+
+  pi.on("session_before_compact", async ({ preparation, signal }, ctx) => {
+    const goes = await session?.gate.letsSummaryGo(ctx, preparation?.tokensBefore, signal);
+    return goes === false ? { cancel: true } : undefined;
+  });
+
+  pi.on("session_compact", ({ reason }, ctx) => {
+    session?.recorder.record("compaction", { reason });
+    session?.connection.refresh(ctx);
+  });
+
+  pi.on("session_compact_failed", ({ reason, aborted }) => {
+    const blocked = session?.gate.takeSummaryBlock() || undefined;
+    session?.recorder.record("compaction_failed", { reason, aborted: Boolean(aborted), blocked });
+  });
+
+  // Moving in the tree costs nothing without a summary.
+  pi.on("session_before_tree", async ({ preparation, signal }, ctx) => {
+    const { userWantsSummary, entriesToSummarize: entries } = preparation;
+    if (!session || !userWantsSummary || !entries.length) return undefined;
+    const { gate, recorder } = session;
+    const tokens = Math.min(tokensIn(entries), ctx.getContextUsage()?.tokens ?? Infinity);
+    const goes = await gate.letsSummaryGo(ctx, tokens, signal);
+    recorder.awaitSummary(ctx, () => gate.takeSummaryBlock());
+    return goes ? undefined : { cancel: true };
+  });
+
+  pi.on("session_tree", (_, ctx) => {
+    session?.recorder.stopWaiting();
+    session?.connection.refresh(ctx);
+  });
+
+  pi.on("cache_warming_decision", async ({ action }, ctx) => {
+    if (action === "stop") return undefined;
+    const reason = await session?.gate.refusal(ctx, "warming", ctx.getContextUsage()?.tokens);
+    return reason ? { action: "stop" } : undefined;
+  });
+}

@@ -1,0 +1,34 @@
+"""The line in Pi's footer."""
+
+from collections.abc import Mapping
+
+from otel_pi.accounting import budget as policy
+from otel_pi.accounting.totals import Totals
+from otel_pi.guard.protocol import Question
+from otel_pi.queries.answers import amount
+from otel_pi.settings.budget import Budget, Scope
+from otel_pi.text import compact, counted, dollars
+from otel_pi.views.layout import cost
+
+PERIODS: dict[Scope, str] = {"daily": "today", "monthly": "month"}
+
+
+def short_status(asked: Question, totals: Totals) -> list[str]:
+    has_share = asked.context_tokens is not None and asked.window
+    share = [f"ctx {(asked.context_tokens or 0) / (asked.window or 1):.0%}"] if has_share else []
+    return [*share, cost(amount(totals))]
+
+
+def full_status(
+    asked: Question, totals: Totals, budget: Budget, spent: Mapping[Scope, float]
+) -> list[str]:
+    parts, spend = short_status(asked, totals), totals.spend
+    parts[-1] += f" ({dollars(totals.delegated)} delegated)" if totals.delegated else ""
+    if spend.prompt:
+        parts += [f"{compact(spend.tokens)} tokens", counted(totals.calls, "request")]
+        parts.append(f"cache {spend.cache_read / spend.prompt:.0%}")
+    stops = {scope: usd for scope, level, usd in policy.limits_of(budget) if level == "block"}
+    for scope, name in PERIODS.items():
+        limit = f"/{dollars(stops[scope])}" if scope in stops else ""
+        parts.append(f"{name} {dollars(spent[scope])}{limit}")
+    return parts
