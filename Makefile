@@ -7,7 +7,7 @@ run: .venv/installed
 	$(BIN)/otel-pi serve
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --ignore tests/stack
+	$(BIN)/pytest -q -n 4 --dist worksteal --ignore tests/stack
 
 test-stack: .venv/installed-dev
 	tests/stack/programs.sh

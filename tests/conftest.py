@@ -1,5 +1,6 @@
 import os
 import re
+import time
 from contextlib import closing
 
 import pytest
@@ -71,3 +72,14 @@ def pi(home, models):
     pi = Pi(home, models)
     yield pi
     pi.close()
+
+
+@pytest.fixture
+def here(home, monkeypatch):
+    """A home for the Python API, which goes by this process's environment."""
+    with monkeypatch.context() as patch:
+        for name in ("HOME", "TZ", "PATH"):
+            patch.setenv(name, home.env[name])
+        time.tzset()
+        yield home
+    time.tzset()

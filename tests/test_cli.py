@@ -29,7 +29,7 @@ def test_a_mistyped_command_names_the_nearest(home):
 
 
 @pytest.mark.parametrize(
-    ("words", "offer"), [("otel-pi rep", "report"), ("otel-pi report --by pro", "project")]
+    ("words", "offer"), [("otel-pi rep", "report"), ("otel-pi report --by proj", "project")]
 )
 def test_the_shell_can_complete(home, words, offer):
     asking = {

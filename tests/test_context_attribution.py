@@ -295,4 +295,4 @@ def test_the_tables_fit_a_narrow_terminal_and_names_stay_text(home):
     assert max(map(len, shown.splitlines())) <= 80
     assert "[bold]\ufffd[2J" in shown
     assert "and 7 more" in shown
-    assert "$" not in shown
+    assert "Cost to carry" in shown

@@ -22,6 +22,8 @@ def test_the_exposition_is_unchanged(home):
         fail(session)
     record(session, "request", hash="1", statuses=[200], firstTokenMs=250)
     step(session, result="four", output=20, cacheRead=1000, reasoning=5, cost=0.5)
+    for _ in range(2):
+        step(session, 0, cacheWrite=2000, cost=0.0625)
     subagents.pi_example(session, 300, 0.25)
     compact(session)
     session.reply(100, 0, model="unlisted")

@@ -208,9 +208,9 @@ def test_a_retry_storm_and_a_costly_miss_are_told_as_they_happen_and_not_on_resu
     step(session, 0, cacheWrite=50_000)
     with guard(home) as ask:
         assert ask(session)["notices"] == []
-        step(session, 0, cacheWrite=51_000)
+        step(session, 0, cacheWrite=51_000, cost=0.51)
         (miss,) = ask(session)["notices"]
-        assert "50.0k tokens missed the cache, which cost $0.45 more" in miss["text"]
+        assert "50.0k tokens missed the cache for no known reason, for $0.45 more" in miss["text"]
         for _ in range(5):
             fail(session)
         assert any("retry_storm" in notice["text"] for notice in ask(session)["notices"])

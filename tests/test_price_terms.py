@@ -28,11 +28,11 @@ def test_terms_apply_to_the_past_and_can_be_taken_back(home, table, cost):
     session = home.session(at=now() - 5000)
     session.run(1_000_000, 4.0)
     session.run(1_000_000, 0)
-    assert everywhere(home) == 4
+    assert home.totals()["cost_usd"] == 4
     home.configure(table)
     assert everywhere(home) == cost
     home.configure("")
-    assert everywhere(home) == 4
+    assert home.totals()["cost_usd"] == 4
 
 
 @pytest.mark.parametrize("recorded", [30.0, 0.001])

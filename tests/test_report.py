@@ -105,7 +105,7 @@ def test_rows_by_model_and_by_tool(home):
         name: (row["calls"], row["errors"], row["cost_usd"])
         for name, row in home.rows("tool").items()
     }
-    assert tools == {"bash": (2, 1, 0), "consult": (1, 0, 0.5)}
+    assert tools == {"bash": (2, 1, 0), "consult": (1, 0, 0.5), "unknown": (0, 0, 1)}
 
 
 @pytest.mark.parametrize("by", ["day", "project", "tool", "session"])

@@ -59,6 +59,21 @@ groups:
   # By the entry's own time, so only what happened in the last ten minutes alerts.
   - name: otel-pi-anomalies
     rules:
+      - alert: PiCacheMissesHigh
+        expr: |
+          (
+            sum by (host, agent, project) (
+              pi_cache_miss_cost_usd_total - min_over_time(pi_cache_miss_cost_usd_total[1h])
+            ) >= 1
+          ) / sum by (host, agent, project) (pi_spend_usd{window="hour"}) > 0.3
+          and on (host, agent, project) pi_spend_usd{window="hour", billing="metered"} > 0
+          and on (host, agent, project) pi_session_last_activity_time_seconds > time() - 900
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            Cache misses took {{ $value | humanizePercentage }} of the last hour's cost
+            in {{ $labels.project }}
+
       - alert: PiToolLoop
         expr: time() - pi_session_last_anomaly_time_seconds{rule="tool_loop"} < 600
         labels: { severity: critical }

@@ -8,14 +8,18 @@ import re
 from collections.abc import Iterable
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 from xxhash import xxh3_64_intdigest
 
+from otel_pi.accounting.causes.requests import Requests
 from otel_pi.accounting.context import sizes
 from otel_pi.accounting.context.prompt import invoked_skill, items_in
 from otel_pi.accounting.context.sources import Installed, Sources
 from otel_pi.accounting.delegation import values
 from otel_pi.accounting.facts import (
+    BRANCH_SUMMARY,
+    CACHE_WARM,
+    COMPACTION,
     Call,
     CompactionNote,
     Fact,
@@ -26,13 +30,13 @@ from otel_pi.accounting.facts import (
     Tool,
     identity,
 )
-from otel_pi.accounting.fold import Fold
+from otel_pi.accounting.fold import Fold, ParserState
 from otel_pi.accounting.observed import inventory
 from otel_pi.sessions import entries
 from otel_pi.sessions.bodies import Body, Part, envelope, parts
 from otel_pi.sessions.decode import Line
 
-_WITH_INTAKE = (Tool, Prompt, ShellCommand)
+_WITH_INTAKE = (Tool, ShellCommand)
 
 
 class Notes(Struct, omit_defaults=True):
@@ -47,6 +51,7 @@ class Notes(Struct, omit_defaults=True):
     skill_sources: dict[str, str] = {}
     # By id, the last reply's tool calls: a hash of the arguments, and the skill that is read.
     calls: dict[str, tuple[int, str]] = {}
+    requests: Requests = field(default_factory=Requests)
 
 
 def filled_in(stored: Fact, fresh: Fact | None) -> Fact:
@@ -61,6 +66,11 @@ def filled_in(stored: Fact, fresh: Fact | None) -> Fact:
             cost=0.0 if stored.cost is None and fresh.cost == 0 else stored.cost,
             branch=stored.branch or fresh.branch,
             payer=fresh.payer,
+            detail=stored.detail or fresh.detail,
+        )
+    if isinstance(stored, Prompt) and isinstance(fresh, Prompt):
+        return msgspec.structs.replace(
+            stored, intake=stored.intake or fresh.intake, tokens=fresh.tokens
         )
     if isinstance(stored, Statement) and isinstance(fresh, Statement):
         return msgspec.structs.replace(
@@ -90,9 +100,13 @@ class Detail:
                 notes.rebased |= notes.last_id is not None and entry.parent_id != notes.last_id
                 notes.last_id = entry.id
             if isinstance(entry, entries.MessageEntry | entries.MessageEnd) and fact:
-                self._fill(fact, entry.message, line.json)
+                self._fill(fact, entry.message, line.json, fold.parser)
             else:
                 self._note(line)
+                if type(fact) is Call and fact.kind == CACHE_WARM:
+                    notes.requests.misses.miss_of(fact)
+                elif type(fact) is Call and fact.kind in (COMPACTION, BRANCH_SUMMARY):
+                    notes.requests.misses.restart()
 
     @property
     def _sources(self) -> Sources:
@@ -105,9 +119,11 @@ class Detail:
                 entries.MessageEntry(message=entries.System())
                 | entries.MessageEnd(message=entries.System())
             ):
-                self._note_skills(envelope(line.json).message)
-            case entries.Compaction() if snapshot := envelope(line.json).system_message:
-                self._note_skills(snapshot)
+                self._note_system(envelope(line.json).message, is_whole=False)
+            case entries.Compaction() | entries.BranchSummary():
+                notes.requests.misses.restart()
+                if snapshot := envelope(line.json).system_message:
+                    self._note_system(snapshot, is_whole=True)
             case entries.ThinkingChange(thinking_level=level):
                 notes.thinking, notes.rebased = level, True
             case entries.ModelChange():
@@ -115,13 +131,16 @@ class Detail:
             case entries.Custom() if found := inventory(line.entry):
                 notes.tool_sources, notes.skill_sources = found.tools, found.skills
 
-    def _note_skills(self, system: Body) -> None:
+    def _note_system(self, system: Body, is_whole: bool) -> None:
+        self._notes.requests.patch(system, is_whole)
         if text := (system.sections or {}).get("skills"):
             self._notes.skills = {
                 skill.name: _with_slashes(skill.location) for skill in items_in("skills", text)
             }
 
-    def _fill(self, fact: Fact, message: entries.Message | None, json: bytes) -> None:
+    def _fill(
+        self, fact: Fact, message: entries.Message | None, json: bytes, parser: ParserState
+    ) -> None:
         notes = self._notes
         if isinstance(fact, Tool) and isinstance(message, entries.ToolResult):
             fact.intake = self._result(message)
@@ -130,14 +149,21 @@ class Detail:
             fact.rebased = notes.rebased
             # A request that was never sent is shown to no rule, so the news has to keep.
             notes.rebased &= fact.phantom
-            blocks = parts(envelope(json).message.content) if fact.tool_calls else []
+            body, is_copy = (
+                envelope(json).message,
+                bool(parser.inherits) and fact.at < parser.started,
+            )
+            cost = body.usage and body.usage.cost
+            fact.detail = notes.requests.detail_of(fact, cost, is_copy, self._sources, self._cwd)
+            blocks = parts(body.content) if fact.tool_calls else []
             notes.calls = {
                 values.name(part.id): self._call(part) for part in blocks if part.type == "toolCall"
             }
         elif isinstance(fact, ShellCommand):
             fact.intake = Intake(sizes.shell_tokens(envelope(json).message))
         elif isinstance(fact, Prompt) and isinstance(message, entries.User):
-            content = message.content
+            content, notes.requests.misses.was_prompted = message.content, True
+            fact.tokens = sizes.content_tokens(envelope(json).message.content) or None
             text = content if isinstance(content, str) else content[0].text if content else ""
             if skill := invoked_skill(text or ""):
                 fact.intake = Intake(skill.tokens, "", skill.name, self._sources.of(skill))

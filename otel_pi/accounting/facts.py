@@ -79,6 +79,42 @@ class Intake(Struct, array_like=True, omit_defaults=True, gc=False):
     fingerprint: int = 0
 
 
+class Miss(Struct, array_like=True, omit_defaults=True, gc=False):
+    """Tokens that a request paid for in full, though the request before had sent them already."""
+
+    tokens: int
+    reason: Literal["model", "idle", "tools", "prompt", "unknown"]
+    # Since the request before began.
+    idle_ms: int
+    # It was the first request after a prompt.
+    at_prompt: bool = False
+    # The sections or tools that changed, or the two models.
+    changed: str = ""
+
+
+class StartPart(Struct, array_like=True, omit_defaults=True, gc=False):
+    """As much of the system prompt and the tools as a user can remove in one step."""
+
+    source: str
+    # Empty for all of a package, of an MCP server or of Pi itself.
+    item: str
+    tokens: int
+    tools: list[str] = []
+    skills: list[str] = []
+
+
+class CallDetail(Struct, array_like=True, omit_defaults=True, gc=False):
+    """What only a pass over the whole file, copied history included, can tell of a call."""
+
+    # As recorded, in USD per million tokens of each type. None where the file does not tell.
+    rates: tuple[float | None, float | None, float | None, float | None] | None = None
+    miss: Miss | None = None
+    # On the session's first request, and on the first after each change.
+    start: list[StartPart] | None = None
+    # It is the first request of a fork, whose context begins as a copy.
+    follows_copies: bool = False
+
+
 class Call(BaseFact, tag=0):
     """Paid model work: one request, or several that were reported together."""
 
@@ -125,6 +161,7 @@ class Call(BaseFact, tag=0):
     on_plan: bool = False
     # It was read from an event log, not from a session file.
     logged: bool = False
+    detail: CallDetail | None = None
 
     @property
     def payload(self) -> int:
@@ -180,6 +217,8 @@ class Tool(BaseFact, tag=1):
 class Prompt(BaseFact, tag=2):
     # Set where the prompt is a `/skill:` command.
     intake: Intake | None = None
+    # From the detail pass.
+    tokens: int | None = None
 
 
 class Retry(BaseFact, tag=3):

@@ -110,6 +110,8 @@ def roll_up(facts: Iterable[Fact], tariff: Tariff) -> Rollup:
             row.recorded += fact.cost or 0.0
             if fact.incomplete:
                 row.incomplete_calls += 1
+            elif not fact.output and fact.phantom:
+                row.unsent_turns += 1
             if fact.reasoning:
                 row.reasoning += min(fact.reasoning, fact.output)
         elif type(fact) is Prompt:

@@ -2,6 +2,14 @@
 
 Which run a fact belongs to depends on the facts alone. The clock decides only when a quiet run is
 emitted, so a session gets the same ids whether it is followed live or read years later.
+
+    12:00:00  prompt                      a run begins, `working`
+    12:00:04  reply that calls a tool     turn 1 waits for its result
+    12:00:05  tool result                 turn 1 is emitted
+    12:00:06  reply that failed           turn 2 is emitted, and the run is `answered`
+    12:00:06  Pi takes that reply out     `retrying`, so the next reply is of the same run
+    12:00:09  final reply                 turn 3 is emitted, `answered`
+    12:00:11  nothing more for `GRACE`    the run is emitted
 """
 
 from collections.abc import Callable, Iterable
@@ -403,7 +411,7 @@ class Timeline:
 
 
 def replay(
-    facts: Iterable[Fact], tariff: Tariff, window_of: WindowLookup, thresholds: Thresholds
+    facts: Iterable[Fact], tariff: Tariff, window_of: WindowLookup, thresholds: Thresholds | None
 ) -> list[Step]:
     """All the steps of a session."""
     timeline = Timeline(TimelineState(), tariff, window_of, thresholds)

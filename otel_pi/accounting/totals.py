@@ -14,6 +14,8 @@ class CallSums(Struct, array_like=True, kw_only=True, gc=False):
 
     calls: int = 0
     turns: int = 0
+    # Turns whose request was never sent, as when the guard blocks it.
+    unsent_turns: int = 0
     compactions: int = 0
     # Pi writes no usage for these, though the provider may bill them.
     failed_compactions: int = 0
@@ -50,6 +52,10 @@ class Totals(CallSums, kw_only=True):
     def from_row(cls, values: Iterable[float]) -> Self:
         """From a value for each field, in their order."""
         return convert(tuple(values), cls)
+
+    @classmethod
+    def sum_of(cls, parts: Iterable["Totals"]) -> Self:
+        return cls.from_row(map(sum, zip(*map(structs.astuple, parts), strict=True)))
 
     @property
     def lower_bound(self) -> bool:

@@ -14,6 +14,7 @@ from otel_pi.text import printable
 COMMANDS = (
     "serve",
     "report",
+    "why",
     "session",
     "context",
     "budget",

@@ -30,7 +30,7 @@ def context(typed: str | None, limit: int, only_roots: tuple[str, ...], as_json:
 
     with caught_up(only_roots) as ingest:
         chosen = find_session(ingest.ledger, typed)
-        read_in_detail(ingest, chosen.number)
+        read_in_detail(ingest, [chosen.number])
         found = context_report(accounts_of(ingest), chosen)
     if as_json:
         print_json(found)

@@ -5,8 +5,9 @@ from otel_pi.cli.options import json_option, print_json
 
 @click.command()
 @click.option("--verify", is_flag=True, help="Read all files again, and compare the totals.")
+@click.option("--all", "lists_all", is_flag=True, help="List unchanged settings too.")
 @json_option
-def doctor(verify: bool, as_json: bool) -> None:
+def doctor(verify: bool, lists_all: bool, as_json: bool) -> None:
     """Say what was found, what is wrong and what to do next.
 
     The exit status is 1 if there is a fault.
@@ -47,5 +48,6 @@ def doctor(verify: bool, as_json: bool) -> None:
         from otel_pi.doctor.render import print_findings
         from otel_pi.views.tables import console
 
-        print_findings(console(), findings, settings)
+        changed = [setting for setting in settings if setting["origin"] != "default"]
+        print_findings(console(), findings, settings if lists_all else changed)
     raise SystemExit(0 if healthy else 1)

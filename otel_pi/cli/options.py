@@ -1,15 +1,33 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
+
 import click
 
+Command = Callable[..., None]
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
-root_option = click.option(
-    "--root",
-    "only_roots",
-    multiple=True,
-    metavar="PATH",
-    help="Read only this folder or file, apart from your own totals. May be repeated.",
-)
+_ROOT_HELP = "Read only this folder or file, apart from your own totals. May be repeated."
+root_option = click.option("--root", "only_roots", multiple=True, metavar="PATH", help=_ROOT_HELP)
+
+
+def selection_options(command: Command) -> Command:
+    """The command gets them as keywords, which are the fields of `Filters`."""
+    dates = "a date, a month, a time, 24h, 7d, 2w, or this- or last-week or -month"
+    options = [
+        click.option("--since", metavar="DATE", help=f"From the start of {dates}."),
+        click.option("--until", metavar="DATE", help="Up to the end of one of those."),
+        *(
+            click.option(f"--{name}", multiple=True, metavar="NAME", help=f"Only this {name}.")
+            for name in ("project", "model", "provider", "agent", "branch")
+        ),
+        click.option("--session", multiple=True, metavar="ID", help="Only it and its subagents."),
+        click.option("--tag", multiple=True, metavar="KEY=VALUE", help="Only work with this tag."),
+        click.option("--root", multiple=True, metavar="PATH", help=_ROOT_HELP),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 def print_json(answer: object) -> None:

@@ -1,14 +1,16 @@
+from typing import Any
+
 import click
 
-from otel_pi.cli.options import json_option, print_json, root_option
+from otel_pi.cli.options import json_option, print_json, selection_options
 
 
 @click.command()
-@click.argument("model", required=False)
+@click.argument("wanted", metavar="[MODEL]", required=False)
 @click.option("--refresh", is_flag=True, help="First download the latest public price list.")
-@root_option
+@selection_options
 @json_option
-def prices(model: str | None, refresh: bool, only_roots: tuple[str, ...], as_json: bool) -> None:
+def prices(wanted: str | None, refresh: bool, as_json: bool, **selected: Any) -> None:
     """Show where each model's price comes from, and how to set a missing one.
 
     \b
@@ -19,6 +21,7 @@ def prices(model: str | None, refresh: bool, only_roots: tuple[str, ...], as_jso
     from otel_pi import clock
     from otel_pi.cli.reading import caught_up
     from otel_pi.queries.accounts import accounts_of
+    from otel_pi.queries.filters import Filters, selection_of
     from otel_pi.queries.prices import prices_report
 
     if refresh:
@@ -28,12 +31,16 @@ def prices(model: str | None, refresh: bool, only_roots: tuple[str, ...], as_jso
 
         models = refresh_list(load_settings().price_list.url)
         click.echo(f"Downloaded prices for {counted(models, 'model')}.", err=True)
-    with caught_up(only_roots) as ingest:
-        report = prices_report(accounts_of(ingest), model or None, clock.now())
+    filters = Filters(**selected)
+    with caught_up(filters.root) as ingest:
+        accounts = accounts_of(ingest)
+        report = prices_report(
+            accounts, wanted or None, clock.now(), selection_of(accounts, filters)
+        )
     if as_json:
         print_json(report)
         return
     from otel_pi.views.prices import print_layers, print_models
     from otel_pi.views.tables import console
 
-    (print_layers if model else print_models)(console(), report)
+    (print_layers if wanted else print_models)(console(), report)

@@ -1,20 +1,30 @@
+import sys
+from typing import Any
+
 import click
 
-from otel_pi.cli.options import json_option, print_json, root_option
+from otel_pi.cli.options import json_option, print_json, selection_options
 
-GROUPINGS = ("day", "week", "month", "project", "model", "tool", "session")
+FORMATS = ("table", "line", "csv", "json")
+
+
+def _complete_dimension(context: click.Context, option: click.Parameter, typed: str) -> list[str]:
+    from otel_pi.settings.tags import DIMENSION_NAMES
+
+    before, comma, last = typed.rpartition(",")
+    return [before + comma + name for name in DIMENSION_NAMES if name.startswith(last)]
 
 
 @click.command()
 @click.option(
     "--by",
-    type=click.Choice(GROUPINGS, case_sensitive=False),
-    help="What each row stands for.  [default: day]",
+    multiple=True,
+    metavar="A,B,C",
+    shell_complete=_complete_dimension,
+    help="Up to three of hour, day, week, month, project, model, provider, agent, branch,"
+    " billing, kind, tool, session, or a tag's key.  [default: day]",
 )
-@click.option(
-    "--since", metavar="DATE", help="From this day, month or time on, or 7d for a week ago."
-)
-@click.option("--until", metavar="DATE", help="Up to and including this day or month.")
+@selection_options
 @click.option("--tree", is_flag=True, help="By session, with each one's subagents.")
 @click.option(
     "--limit",
@@ -23,37 +33,54 @@ GROUPINGS = ("day", "week", "month", "project", "model", "tool", "session")
     show_default=True,
     help="Rows in a ranked table; 0 for all.",
 )
-@root_option
+@click.option("--format", "form", type=click.Choice(FORMATS), help="`line` suits a status bar.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, for a spreadsheet.")
 @json_option
 def report(
-    by: str | None,
-    since: str | None,
-    until: str | None,
+    by: tuple[str, ...],
     tree: bool,
     limit: int,
-    only_roots: tuple[str, ...],
+    form: str | None,
+    as_csv: bool,
     as_json: bool,
+    **selected: Any,
 ) -> None:
     """Show cost and usage, for all time unless told otherwise.
 
+    A filter that is repeated means either value, and names take globs.
+
     \b
     Examples:
-      otel-pi report --since 2026-08
+      otel-pi report --since this-month --by project,day
+      otel-pi report --since last-month --until last-month --tag client=acme --csv
       otel-pi report --by session --tree
     """
     from otel_pi.cli.reading import caught_up
     from otel_pi.queries.accounts import accounts_of
-    from otel_pi.queries.dates import period_between
-    from otel_pi.queries.selection import Selection
+    from otel_pi.queries.filters import BadGroupingError, Filters, dimensions_of, selection_of
     from otel_pi.queries.usage import usage_report
 
-    if tree and by not in (None, "session"):
-        raise click.UsageError("--tree goes with --by session")
-    by, period = by or ("session" if tree else "day"), period_between(since, until)
-    with caught_up(only_roots) as ingest:
-        found = usage_report(accounts_of(ingest), by, Selection(period), tree)
-    if as_json:
+    forms = set(filter(None, (form, as_csv and "csv", as_json and "json")))
+    if len(forms) > 1:
+        raise click.UsageError("choose one of --json, --csv and --format")
+    filters = Filters(**selected)
+    with caught_up(filters.root) as ingest:
+        accounts = accounts_of(ingest)
+        try:
+            dimensions = dimensions_of(accounts, by, tree)
+        except BadGroupingError as error:
+            raise click.BadParameter(str(error), param_hint="'--by'") from None
+        found = usage_report(accounts, dimensions, selection_of(accounts, filters), tree)
+    if "json" in forms:
         print_json(found)
+    elif "csv" in forms:
+        from otel_pi.views import plain
+
+        sys.stdout.buffer.write(plain.as_csv(found))
+    elif "line" in forms:
+        from otel_pi.views import plain
+
+        click.echo(plain.as_line(found))
     else:
         from otel_pi.views.tables import console
         from otel_pi.views.usage import print_report

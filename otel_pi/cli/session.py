@@ -8,10 +8,13 @@ from otel_pi.cli.options import json_option, print_json, root_option
 @click.option(
     "--run", type=click.IntRange(1), metavar="N", help="Show this run alone, with every call."
 )
+@click.option("--all", "shows_all", is_flag=True, help="Show every run.")
 @root_option
 @json_option
-def session(typed: str | None, run: int | None, only_roots: tuple[str, ...], as_json: bool) -> None:
-    """Show what each run of a session used and did.
+def session(
+    typed: str | None, run: int | None, shows_all: bool, only_roots: tuple[str, ...], as_json: bool
+) -> None:
+    """Show what a session cost and why, or what each of its runs did.
 
     ID is a session's id, a unique part of it, its name or its path; by default, the latest.
 
@@ -22,6 +25,7 @@ def session(typed: str | None, run: int | None, only_roots: tuple[str, ...], as_
     """
     from otel_pi.cli.reading import caught_up, read_in_detail
     from otel_pi.errors import UserError
+    from otel_pi.ledger import sessions
     from otel_pi.queries.accounts import accounts_of
     from otel_pi.queries.lookup import find_session
     from otel_pi.queries.session import session_report
@@ -31,7 +35,7 @@ def session(typed: str | None, run: int | None, only_roots: tuple[str, ...], as_
         raise click.UsageError("--json gives every run, so it does not go with --run")
     with caught_up(only_roots) as ingest:
         chosen = find_session(ingest.ledger, typed)
-        read_in_detail(ingest, chosen.number)
+        read_in_detail(ingest, sessions.with_descendants(ingest.ledger, [chosen.number]))
         found = session_report(accounts_of(ingest), chosen)
     if run and run > len(found.runs):
         raise UserError(f"--run {run}: the session has {counted(len(found.runs), 'run')}")
@@ -39,6 +43,10 @@ def session(typed: str | None, run: int | None, only_roots: tuple[str, ...], as_
         print_json(found)
     else:
         from otel_pi.views.session import print_session
+        from otel_pi.views.session_overview import print_overview
         from otel_pi.views.tables import console
 
-        print_session(console(), found, run - 1 if run else None)
+        if run or shows_all:
+            print_session(console(), found, run - 1 if run else None)
+        else:
+            print_overview(console(), found)

@@ -33,6 +33,7 @@ class Story:
     def __init__(self, sessions: Path, now: int) -> None:
         self._rng, self._sessions = Random(1), sessions
         self._writers: list[Writer] = []
+        self._live: list[Writer] = []
         for days_ago in range(DAYS, 0, -1):
             midnight = clock.day_of(now - days_ago * clock.DAY)[0]
             is_weekend = clock.local(midnight).weekday() >= 5
@@ -73,6 +74,11 @@ class Story:
         tools = [
             {"name": name, "description": f"Use {name}. " * 60, "parameters": {}} for name in TOOLS
         ]
+        # An MCP server that no session ever calls.
+        tools += [
+            {"name": f"mcp__tracker__{verb}", "description": "Tickets. " * 200, "parameters": {}}
+            for verb in ("list", "open", "close", "comment", "assign", "search", "link", "label")
+        ]
         notes = f'<project_instructions path="/demo/{writer.project}/AGENTS.md">\n'
         notes += "Run the tests first. " * 300 + "\n</project_instructions>"
         sections = {"preamble": "You are a coding agent. " * 40, "project_context": notes}
@@ -83,6 +89,9 @@ class Story:
     def _run(self, writer: Writer, may_delegate: bool = True) -> None:
         rng = self._rng
         pause = rng.randrange(3000, 40_000) if may_delegate else 5
+        if may_delegate and writer not in self._live and rng.random() < 0.5:
+            # A break that outlasts the cache.
+            pause, writer.is_cached = rng.randrange(6, 25) * clock.MINUTE, False
         writer.message("user", pause, content=rng.choice(TASKS))
         for _ in range(rng.randrange(2, 16)):
             if rng.random() < 0.015:

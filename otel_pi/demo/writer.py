@@ -11,6 +11,8 @@ import msgspec
 
 Json = dict[str, Any]
 
+TYPES = ("input", "output", "cacheRead", "cacheWrite")
+
 
 class Model(NamedTuple):
     provider: str
@@ -27,7 +29,8 @@ class Writer:
         self.id = str(uuid.UUID(int=rng.getrandbits(128), version=4))
         self.path = folder / f"{_iso(at).replace(':', '-').replace('.', '-')}_{self.id}.jsonl"
         self.started = at
-        self.context = 6000
+        self.context = 9000
+        self.is_cached = False
         self._leaf: str | None = None
         header = {"type": "session", "version": 3, "id": self.id, "cwd": f"/demo/{project}"}
         self.pending = [(at, header | {"timestamp": _iso(at)})]
@@ -57,9 +60,9 @@ class Writer:
         return self.entry("message", after, message={"role": role, "timestamp": began} | fields)
 
     def usage(self, *counts: int) -> Json:
-        cost = sum(count * rate for count, rate in zip(counts, self.model.rates, strict=True))
-        named = zip(("input", "output", "cacheRead", "cacheWrite"), counts, strict=True)
-        return dict(named) | {"totalTokens": sum(counts), "cost": {"total": cost / 1e6}}
+        costs = [count * rate / 1e6 for count, rate in zip(counts, self.model.rates, strict=True)]
+        cost = dict(zip(TYPES, costs, strict=True)) | {"total": sum(costs)}
+        return dict(zip(TYPES, counts, strict=True)) | {"totalTokens": sum(counts), "cost": cost}
 
     def reply(self, calls: Sequence[Json] = (), error: str = "") -> str:
         fresh, output = self.rng.randrange(300, 2500), self.rng.randrange(40, 600)
@@ -68,9 +71,12 @@ class Writer:
         if error:
             fields["errorMessage"] = error
         else:
+            read = self.context * self.is_cached
+            sent, self.is_cached = self.context + fresh - read, True
+            written = sent if self.model.rates[-1] else 0
             fields = {
                 "content": list(calls) or [{"type": "text", "text": "Done."}],
-                "usage": self.usage(4, output, self.context, fresh),
+                "usage": self.usage(4 + sent - written, output, read, written),
                 "stopReason": "toolUse" if calls else "stop",
                 "responseId": f"msg_{self.rng.getrandbits(64):x}",
             }

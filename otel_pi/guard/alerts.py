@@ -1,12 +1,12 @@
 """Follow the session's run, and tell of trouble while it can still be stopped."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from otel_pi import clock
 from otel_pi.accounting.anomalies.rules import RULES, tool_loop
-from otel_pi.accounting.cache_misses import MissCounter, cost_of_miss
-from otel_pi.accounting.facts import Call, Fact
-from otel_pi.accounting.prices import NO_PRICES, RateCard
+from otel_pi.accounting.causes.split import Splitter
+from otel_pi.accounting.facts import Fact
+from otel_pi.accounting.prices import NO_PRICES
 from otel_pi.accounting.steps import CallStep, Step
 from otel_pi.accounting.timeline import Timeline, TimelineState
 from otel_pi.guard.protocol import UserNotice
@@ -14,7 +14,8 @@ from otel_pi.ledger import segments
 from otel_pi.ledger.sessions import Session
 from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.runs import facts_in_order, start_of_recent_runs
-from otel_pi.text import compact, dollars
+from otel_pi.text import compact, dollars, printable
+from otel_pi.views.layout import MISS_REASONS
 
 COSTLY_MISS_USD = 0.10
 # A provider's own retries are `retry_storm`, so the same payload twice needs no second notice.
@@ -25,18 +26,20 @@ class RunWatch:
     def __init__(self) -> None:
         self._since = clock.now()
         self._of: object = None
-        self._state, self._misses, self._cursor = TimelineState(), MissCounter(), 0
+        self._state, self._cursor = TimelineState(), 0
 
     def news(
-        self, accounts: Accounts, session: Session, card_of: Callable[[Call], RateCard | None]
+        self, accounts: Accounts, session: Session, splitter: Splitter
     ) -> Iterator[UserNotice]:
         timeline_facts = self._unseen(accounts, session)
         limits = accounts.settings.anomalies
         steps = Timeline(self._state, NO_PRICES, lambda *_: None, limits).feed(timeline_facts)
         for step in steps:
-            found = list(self._findings(step, card_of))
+            found = list(self._findings(step, splitter))
             for name, text in found if self._is_recent(step) else ():
-                yield UserNotice(key=f"{name} {step.trace.key}", text=f"otel-pi: {text}.")
+                yield UserNotice(
+                    key=f"{name} {step.trace.key}", text=printable(f"otel-pi: {text}.")
+                )
 
     def is_looping(self, accounts: Accounts) -> bool:
         run, scene = self._state.run, self._state.watched.scene
@@ -50,7 +53,7 @@ class RunWatch:
             if self._of == (ledger, number):
                 new = segments.streamed(ledger, seen, self._cursor, number)
                 return [fact for segment in new for fact in segment.facts]
-            self._of, self._state, self._misses = (ledger, number), TimelineState(), MissCounter()
+            self._of, self._state = (ledger, number), TimelineState()
             return list(facts_in_order(ledger, number, start_of_recent_runs(ledger, number)))
 
     def _is_recent(self, step: Step) -> bool:
@@ -59,18 +62,15 @@ class RunWatch:
         is_going_on = run is not None and run.trace == step.trace and run.phase != "answered"
         return is_going_on or step.end >= self._since
 
-    def _findings(
-        self, step: Step, card_of: Callable[[Call], RateCard | None]
-    ) -> Iterator[tuple[str, str]]:
+    def _findings(self, step: Step, splitter: Splitter) -> Iterator[tuple[str, str]]:
         for anomaly in step.anomalies:
             if rule := _TOLD.get(anomaly.rule):
                 yield rule.name, f"{rule.finding.format(anomaly.value)} ({rule.name})"
-        if not isinstance(step, CallStep) or not (missed := self._misses.missed_by(step.call)):
+        if not (
+            isinstance(step, CallStep) and step.call.detail and (miss := step.call.detail.miss)
+        ):
             return
-        call, card = step.call, card_of(step.call)
-        extra = cost_of_miss(call, missed, card.rates(call.at, call.spend.prompt)) if card else 0.0
-        if extra >= COSTLY_MISS_USD:
-            yield (
-                "miss",
-                f"{compact(missed)} tokens missed the cache, which cost {dollars(extra)} more",
-            )
+        if (extra := splitter.cost_of_miss(step.call)) >= COSTLY_MISS_USD:
+            reason = MISS_REASONS[miss.reason] + (miss.changed and f" ({miss.changed})")
+            missed = f"{compact(miss.tokens)} tokens missed the cache {reason}"
+            yield "miss", f"{missed}, for {dollars(extra)} more"

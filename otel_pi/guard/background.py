@@ -10,7 +10,7 @@ from otel_pi.guard.reader import LOCK_WAIT_SECONDS
 from otel_pi.guard.standing import Standings
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.read import decode_cursor
-from otel_pi.ledger import files
+from otel_pi.ledger import files, sessions
 from otel_pi.ledger.database import LedgerError, LedgerReplacedError
 from otel_pi.ledger.opening import open_ledger
 from otel_pi.queries.accounts import Accounts, accounts_of
@@ -81,7 +81,10 @@ class Background:
         with suppress(LedgerError):
             ingest = self._opened(settings)
             if session := own.known_to(ingest.ledger):
-                read_again(ingest, session.number, pause, in_background=True)
+                family = sessions.with_descendants(ingest.ledger, [session.number])
+                read_again(
+                    ingest, family if in_full else [session.number], pause, in_background=True
+                )
             if in_full:
                 ingest.catch_up(progress=pause)
 

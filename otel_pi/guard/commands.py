@@ -13,6 +13,7 @@ from otel_pi.guard.judge import Case
 from otel_pi.guard.preview import preview_report
 from otel_pi.guard.protocol import MeterChange, Offer
 from otel_pi.guard.serve_address import metrics_endpoint
+from otel_pi.ledger import sessions
 from otel_pi.queries.answers import amount, figures
 from otel_pi.queries.budgets import report_on
 from otel_pi.queries.context import ContextReport, context_report
@@ -21,6 +22,7 @@ from otel_pi.queries.selection import Period, Selection
 from otel_pi.queries.session import last_run, session_report
 from otel_pi.queries.totals import total
 from otel_pi.queries.usage import usage_report
+from otel_pi.queries.why import why_report
 from otel_pi.settings.budget import SCOPES
 from otel_pi.text import printable
 from otel_pi.views.budget import print_budget
@@ -32,6 +34,7 @@ from otel_pi.views.prices import print_layers, print_models
 from otel_pi.views.session import print_session
 from otel_pi.views.tables import console
 from otel_pi.views.usage import print_report
+from otel_pi.views.why import print_why
 
 DEFAULT_WIDTH = 100
 MARGIN = 2
@@ -64,6 +67,7 @@ class Screen:
     def _command(self, name: str, words: list[str]) -> None:
         plain: dict[str, Callable[[], None]] = {
             "cost": self._cost,
+            "why": self._why,
             "context-budget": self._context,
             "metrics": self._metrics,
         }
@@ -96,7 +100,6 @@ class Screen:
             case ["reset", *scopes]:
                 self._reset(scopes or list(SCOPES))
             case ["models"]:
-                self._say("This month, on this machine:")
                 month = Selection(case.scopes.periods["monthly"])
                 print_models(self._out, prices_report(case.scopes.accounts, None, case.now, month))
             case ["explain", name]:
@@ -128,7 +131,7 @@ class Screen:
     def _cost(self) -> None:
         tree, totals = self._case.tree(), self._case.session_totals()
         if tree and (totals.calls or totals.lower_bound):
-            print_report(self._out, usage_report(self._accounts, "session", tree, tree=True), 0)
+            print_report(self._out, usage_report(self._accounts, ["session"], tree, tree=True), 0)
         else:
             self._say(NOTHING_YET)
         if tree and (inherited := self._inherited()).calls:
@@ -140,6 +143,13 @@ class Screen:
                 "included above" if total(self._accounts, before).calls else "not included above"
             )
             self._say(f"Inherited {cost(amount(inherited))} with the copied history, {where}.")
+
+    def _why(self) -> None:
+        if session := self._case.session:
+            family = sessions.with_descendants(self._accounts.ledger, [session.number])
+            print_why(self._out, why_report(self._accounts, Selection(sessions=family)))
+        else:
+            self._say(NOTHING_YET)
 
     def _context_report(self) -> ContextReport | None:
         session, preview = self._case.session, self._asked.preview

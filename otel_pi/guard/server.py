@@ -17,6 +17,7 @@ from typing import Any
 import msgspec
 
 from otel_pi import clock
+from otel_pi.accounting.causes.split import Splitter
 from otel_pi.errors import UserError
 from otel_pi.guard.alerts import RunWatch
 from otel_pi.guard.background import Background
@@ -123,10 +124,8 @@ class GuardServer:
         except LedgerError as error:
             case = self._case(self._standings, None, asked, own, str(error))
         if case.session:
-            tariff = case.tariff
-            news = self._watch.news(
-                case.accounts, case.session, lambda c: tariff.card(c.provider, c.model)
-            )
+            splitter = Splitter(case.tariff, case.tariff.card)
+            news = self._watch.news(case.accounts, case.session, splitter)
             case.notices += [notice for notice in news if asked.alerts]
         is_looping = asked.op == "verdict" and self._watch.is_looping(case.accounts)
         ruling = case.ruling(self._config.missing_budget, is_looping)

@@ -153,8 +153,8 @@ def _usage_in(record: Json) -> Json:
         return {}
     cost = usage.get("cost")
     total = values.number(values.table(cost).get("total", cost))
-    billed = _pick(values.table(cost), "totalFromProvider")
-    return {"usage": _pick(usage, _OF_USAGE) | {"cost": {"total": total} | billed}}
+    parts = _pick(values.table(cost), "input output cacheRead cacheWrite totalFromProvider")
+    return {"usage": _pick(usage, _OF_USAGE) | {"cost": {"total": total} | parts}}
 
 
 def _ours(timestamp: Any, data: Json) -> Json:

@@ -25,7 +25,10 @@ def full_status(
     parts, spend = short_status(asked, totals), totals.spend
     parts[-1] += f" ({dollars(totals.delegated)} delegated)" if totals.delegated else ""
     if spend.prompt:
-        parts += [f"{compact(spend.tokens)} tokens", counted(totals.calls, "request")]
+        parts += [
+            f"{compact(spend.tokens)} tokens",
+            counted(totals.turns - totals.unsent_turns, "request"),
+        ]
         parts.append(f"cache {spend.cache_read / spend.prompt:.0%}")
     stops = {scope: usd for scope, level, usd in policy.limits_of(budget) if level == "block"}
     for scope, name in PERIODS.items():

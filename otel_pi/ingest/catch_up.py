@@ -56,6 +56,8 @@ class Ingest:
         # Where much is unread, a hurried reader leaves the files that this rejects to another.
         self.is_urgent: Callable[[Job], bool] | None = None
         self.has_left_some = False
+        # A spawned worker imports the main script again, which only ours is known to allow.
+        self.with_workers = True
         self._learned_of_more = False
         self._failed: set[str] = set()
         with ledger.reading():
@@ -91,7 +93,7 @@ class Ingest:
 
     def run(self, jobs: Sequence[Job], progress: Progress = no_progress) -> None:
         done, work = 0, sum(job.weight for job in jobs)
-        for batch, readings in read_all(jobs):
+        for batch, readings in read_all(jobs, self.with_workers):
             self.commit(batch, readings)
             done += sum(job.weight for job in batch)
             progress(done, work)

@@ -4,6 +4,7 @@ That is the detail of a large catch-up, and after an upgrade whatever the older 
 store. A second read has a cursor of its own, so the first goes on following the file meanwhile.
 """
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from otel_pi.accounting.detail import filled_in
@@ -28,16 +29,18 @@ class _Plan(NamedTuple):
 
 def read_again(
     ingest: Ingest,
-    session: int | None = None,
+    sessions: Collection[int] | None = None,
     progress: Progress = no_progress,
     in_background: bool = False,
 ) -> None:
-    """For one session, or for all. In the background it takes one core, and short transactions."""
+    """For some sessions or all. In the background it takes one core, and short transactions."""
     ledger = ingest.ledger
-    while (plan := _plan(ingest, session)).jobs:
+    while (plan := _plan(ingest, sessions)).jobs:
         done, work = 0, sum(job.weight for job in plan.jobs)
         one_by_one = (([job], read_batch([job])) for job in plan.jobs)
-        for batch, readings in one_by_one if in_background else read_all(plan.jobs):
+        for batch, readings in (
+            one_by_one if in_background else read_all(plan.jobs, ingest.with_workers)
+        ):
             with ledger.writing():
                 for job, reading in zip(batch, readings, strict=True):
                     _record(ingest, job, reading, plan.known[job.path])
@@ -45,15 +48,16 @@ def read_again(
             progress(done, work)
     if not pending.is_settled(ledger):
         ingest.catch_up(())
-    if session is None and meta.read(ledger).must_fill_in:
+    if sessions is None and meta.read(ledger).must_fill_in:
         with meta.changing(ledger) as values:
             values.must_fill_in = False
 
 
-def _plan(ingest: Ingest, session: int | None) -> _Plan:
+def _plan(ingest: Ingest, sessions: Collection[int] | None) -> _Plan:
     ledger, plan, gone = ingest.ledger, _Plan([], {}), []
     with ledger.reading():
-        for path, agent in files.to_read_again(ledger, session):
+        wanted = [None] if sessions is None else sessions
+        for path, agent in (found for n in wanted for found in files.to_read_again(ledger, n)):
             found, known = find_file(path, agent), files.known(ledger, path)
             if found is None or known is None:
                 gone.append(path)

@@ -57,12 +57,12 @@ def _read_and_pack(jobs: Sequence[Job]) -> bytes:
     return msgspec.msgpack.encode(read_batch(jobs))
 
 
-def read_all(jobs: Sequence[Job]) -> Iterator[tuple[list[Job], list[Reading]]]:
+def read_all(jobs: Sequence[Job], with_workers: bool) -> Iterator[tuple[list[Job], list[Reading]]]:
     """The jobs in batches, in their order, each with its readings."""
     batches = list(_batches(jobs))
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     workers = min(cores, MOST_WORKERS, len(batches))
-    if workers < 2 or sum(job.weight for job in jobs) < PARALLEL_BYTES:
+    if not with_workers or workers < 2 or sum(job.weight for job in jobs) < PARALLEL_BYTES:
         yield from ((batch, read_batch(batch)) for batch in batches)
         return
 

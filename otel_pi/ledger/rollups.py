@@ -58,8 +58,15 @@ def create_tables(ledger: Ledger) -> None:
     for table in (SPEND, ACTIVITY):
         ledger.execute(f"DROP TABLE IF EXISTS {table.name}")
         ledger.execute(table.definition())
+    drop_causes(ledger)
     ledger.execute("CREATE INDEX spend_by_time ON spend (quarter)")
     ledger.execute(f"CREATE INDEX anonymous_spend ON spend (quarter) WHERE {IS_ANONYMOUS}")
+
+
+def drop_causes(ledger: Ledger) -> None:
+    """They follow from the facts, and are worked out again when they are next asked for."""
+    for table in ("causes", "analysed"):
+        ledger.execute(f"DROP TABLE IF EXISTS {table}")
 
 
 def add(ledger: Ledger, session: int, rollup: Rollup) -> None:

@@ -130,6 +130,10 @@ def get(ledger: Ledger, number: int) -> Session:
     return Session(*ledger.execute(f"{_SELECT} WHERE number = ?", (number,)).fetchone())
 
 
+def ids(ledger: Ledger) -> dict[int, str]:
+    return dict(ledger.execute("SELECT number, id FROM sessions"))
+
+
 def is_visible(ledger: Ledger, number: int) -> bool:
     return bool(ledger.one(f"SELECT 1 FROM sessions WHERE number = ? AND {VISIBLE}", number))
 

@@ -45,6 +45,18 @@ class PriceBook:
             self._new_listings: dict[tuple[str, str], Listing] = {}
         return edition
 
+    @property
+    def edition(self) -> int:
+        return self._edition
+
+    def models_of(self, provider: str) -> list[str]:
+        """From Pi's catalog, else from the public list."""
+        if listed := self.catalog.models_of(provider):
+            return listed
+        from otel_pi.pricing.public import models_of
+
+        return models_of(provider, self.download)
+
     def window(self, provider: str, model: str) -> int | None:
         if window := self.catalog.window(provider, model):
             return window

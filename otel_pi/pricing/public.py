@@ -69,6 +69,11 @@ def listing_of(provider: str, model: str, downloaded: Download | None) -> Listin
     return Listing(card, found.context_window)
 
 
+def models_of(provider: str, downloaded: Download | None) -> list[str]:
+    listed = (p for p in _providers(downloaded) if p.id == PUBLIC_IDS.get(provider))
+    return [model.id for found in listed for model in found.models]
+
+
 def _periods(model: types.ModelInfo) -> tuple[RatePeriod, ...]:
     prices = model.prices
     conditional = prices if isinstance(prices, list) else [types.ConditionalPrice(prices=prices)]

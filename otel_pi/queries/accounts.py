@@ -1,12 +1,16 @@
 """What every query is asked of."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.rates import StoredTariff
 from otel_pi.pricing.book import PriceBook
 from otel_pi.settings import Settings
+
+if TYPE_CHECKING:
+    from otel_pi.accounting.causes.split import Splitter
 
 
 class Accounts(NamedTuple):
@@ -15,6 +19,12 @@ class Accounts(NamedTuple):
     prices: PriceBook
     # The paths that the latest catch-up could not read.
     unreadable: Collection[str] = ()
+
+    @property
+    def splitter(self) -> "Splitter":
+        from otel_pi.accounting.causes.split import Splitter
+
+        return Splitter(StoredTariff(self.ledger), self.prices.card)
 
 
 def accounts_of(ingest: Ingest, ledger: Ledger | None = None) -> Accounts:

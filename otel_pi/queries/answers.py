@@ -8,6 +8,7 @@ from otel_pi import clock
 from otel_pi.accounting.spend import Spend
 from otel_pi.accounting.totals import Totals
 from otel_pi.ledger.sessions import Session
+from otel_pi.queries.selection import ALL_TIME, Period
 
 
 def usd(amount: float) -> float:
@@ -55,6 +56,21 @@ class Figures(Amount, kw_only=True):
     unpriced_calls: int
     incomplete_calls: int
     failed_compactions: int
+
+
+class Range(Answer, kw_only=True):
+    """None where the period has no bound. `until` is the first moment after it."""
+
+    since: str | None
+    until: str | None
+
+    @staticmethod
+    def of(period: Period) -> "Range":
+        since, until = (
+            None if own == edge else clock.iso(own)
+            for own, edge in zip(period, ALL_TIME, strict=True)
+        )
+        return Range(since=since, until=until)
 
 
 class About(Answer, kw_only=True):

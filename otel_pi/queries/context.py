@@ -1,15 +1,18 @@
 """The context report: what every request carries, and what was read in at run time."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from otel_pi.accounting.context.intake import read_in
+from otel_pi.accounting.causes.layers import PROMPTS, START, TOOL_RESULTS, Layer
+from otel_pi.accounting.context.intake import SHELL, SKILL, read_in
 from otel_pi.accounting.facts import TOOL, Fact
 from otel_pi.ingest.contexts import Context, ContextReader, Share, files_of
 from otel_pi.ledger import segments
 from otel_pi.ledger.sessions import Session
 from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.answers import About, Answer, about
+from otel_pi.queries.causes import Cause, analyse, causes_in, measure_sums
+from otel_pi.queries.selection import Selection
 
 TOO_OLD = "This session does not hold its system prompt, which Pi saves since 0.86."
 GONE = "This session's file is gone or unreadable, and with it its system prompt."
@@ -19,6 +22,8 @@ class SourceShare(Answer, kw_only=True):
     source: str
     entries: int
     tokens: int
+    # What the session's requests have paid to carry it, cache misses apart. An estimate.
+    cost_usd: float
 
 
 class EntryShare(Answer, kw_only=True):
@@ -35,6 +40,8 @@ class ReadIn(Answer, kw_only=True):
     source: str
     count: int
     tokens: int
+    # Likewise. None for a skill, whose text is a part of a result or a prompt.
+    cost_usd: float | None
 
 
 class ContextReport(Answer, kw_only=True):
@@ -53,16 +60,22 @@ class ContextReport(Answer, kw_only=True):
 
 
 def context_report(accounts: Accounts, session: Session) -> ContextReport:
-    ledger = accounts.ledger
+    ledger, own = accounts.ledger, Selection(sessions=[session.number])
+    analyse(accounts, own)
     with ledger.reading():
+        causes = causes_in(measure_sums(accounts, own))
         found, facts = files_of(ledger, session), list(segments.owned_facts(ledger, session.number))
-    return report_of(accounts, about(session), ContextReader().read(session, found), facts)
+    return report_of(accounts, about(session), ContextReader().read(session, found), facts, causes)
 
 
 def report_of(
-    accounts: Accounts, session: About, found: Context | None, facts: Iterable[Fact] = ()
+    accounts: Accounts,
+    session: About,
+    found: Context | None,
+    facts: Iterable[Fact] = (),
+    causes: Iterable[Cause] = (),
 ) -> ContextReport:
-    context = found or Context()
+    context, costs = found or Context(), {(c.cause, c.name): c.cost_usd for c in causes}
     window = context.window or accounts.prices.window(session.provider, session.model)
     shares = context.static or []
     static = None if context.static is None else sum(share.tokens for share in shares)
@@ -76,28 +89,45 @@ def report_of(
         system_prompt_tokens=None if static is None else static - tools,
         tool_tokens=None if static is None else tools,
         note=None if static is not None else TOO_OLD if found else GONE,
-        sources=_sources(shares),
+        sources=_sources(shares, costs),
         entries=[EntryShare(**share._asdict()) for share in shares],
-        runtime=_runtime(facts),
+        runtime=_runtime(facts, costs),
     )
 
 
-def _sources(shares: Sequence[Share]) -> list[SourceShare]:
+def _sources(shares: Sequence[Share], costs: Mapping[Layer, float]) -> list[SourceShare]:
     tokens, entries = Counter[str](), Counter(share.source for share in shares)
     for share in shares:
         tokens[share.source] += share.tokens
     return [
-        SourceShare(source=source, entries=entries[source], tokens=total)
+        SourceShare(
+            source=source,
+            entries=entries[source],
+            tokens=total,
+            cost_usd=costs.get((START, source), 0.0),
+        )
         for source, total in tokens.most_common()
     ]
 
 
-def _runtime(facts: Iterable[Fact]) -> list[ReadIn]:
+def _runtime(facts: Iterable[Fact], costs: Mapping[Layer, float]) -> list[ReadIn]:
     tokens, reads = Counter[tuple[str, str, str]](), Counter[tuple[str, str, str]]()
     for origin, size in read_in(facts):
         tokens[origin] += size
         reads[origin] += 1
+
+    def carried(kind: str, name: str) -> float | None:
+        layer = (TOOL_RESULTS, name) if kind == TOOL else (PROMPTS, SHELL)
+        return None if kind == SKILL else costs.get(layer, 0.0)
+
     return [
-        ReadIn(kind=kind, name=name, source=source, count=reads[kind, name, source], tokens=total)
+        ReadIn(
+            kind=kind,
+            name=name,
+            source=source,
+            count=reads[kind, name, source],
+            tokens=total,
+            cost_usd=carried(kind, name),
+        )
         for (kind, name, source), total in tokens.most_common()
     ]

@@ -1,23 +1,28 @@
 """Dates as people type them, in local time."""
 
 import re
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 
 from otel_pi import clock
 from otel_pi.errors import UserError
 from otel_pi.queries.selection import ALL_TIME, Period
 
-FORMS = "2026-08-25, 2026-08, 2026-08-25T14:30, today, yesterday or 7d"
+FORMS = "2026-08-25, 2026-08, 2026-08-25T14:30, yesterday, 24h, 7d, 2w or last-month"
 # People type such dates as 9999-12-31 for no bound, which the system's calendar cannot convert.
 FIRST, LAST = date(1971, 1, 1), date(2999, 12, 31)
 
 
 def span_of(text: str, option: str) -> Period:
-    """The day or month that the text names, or an empty period at the moment that it names."""
+    """The day, week or month that the text names, or an empty period at its moment."""
     typed, now = text.strip().lower(), clock.now()
     days_ago = {"today": 0, "yesterday": 1}.get(typed)
-    if found := re.fullmatch(r"(\d{1,4})d", typed):
-        days_ago = int(found[1])
+    if found := re.fullmatch(r"(\d{1,4}) ?([hdw])", typed):
+        if found[2] == "h":
+            return Period(*[now - int(found[1]) * clock.HOUR] * 2)
+        days_ago = int(found[1]) * (7 if found[2] == "w" else 1)
+    if found := re.fullmatch(r"(this|last)[-_ ](week|month)", typed):
+        present = whole_of(found[2], now)
+        return present if found[1] == "this" else whole_of(found[2], present.since - 1)
     try:
         if days_ago is not None:
             return _day(date.fromordinal(clock.local(now).toordinal() - days_ago))
@@ -30,6 +35,18 @@ def span_of(text: str, option: str) -> Period:
     except (ValueError, OverflowError, OSError):
         raise UserError(f"{option}: {text!r} is not a date such as {FORMS}") from None
     return Period(moment, moment)
+
+
+def whole_of(unit: str, at: int) -> Period:
+    """The local hour, day, week or month around a moment."""
+    local = clock.local(at)
+    if unit == "hour":
+        start = clock.millis(local.replace(minute=0, second=0, microsecond=0))
+        return Period(start, start + clock.HOUR)
+    if unit == "week":
+        monday = local.date() - timedelta(days=local.weekday())
+        return Period(_day(monday).since, _day(monday + timedelta(days=6)).until)
+    return Period(*(clock.day_of(at) if unit == "day" else clock.month_of(at)))
 
 
 def _bounded(day: date) -> date:

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from otel_pi.accounting.facts import DELEGATED_KINDS
+from otel_pi.queries.accounts import Accounts
 
 
 class Dimension(NamedTuple):
@@ -10,8 +11,8 @@ class Dimension(NamedTuple):
     sql: str
     # What it tells apart. Prompts and tool calls have a time and a session, but are no calls.
     of: Literal["time", "session", "call"]
-    # Whether `report --by` offers it.
-    is_offered: bool = True
+    # Another spelling that a filter may use.
+    longer_sql: str = ""
 
 
 _LOCAL = "r.quarter * 900, 'unixepoch', 'localtime'"
@@ -21,11 +22,12 @@ IS_SUBSCRIBED = (
 )
 
 DIMENSIONS = {
+    "hour": Dimension(f"strftime('%Y-%m-%dT%H:00', {_LOCAL})", "time"),
     "day": Dimension(f"date({_LOCAL})", "time"),
     "week": Dimension(f"date({_LOCAL}, '-6 days', 'weekday 1')", "time"),
     "month": Dimension(f"strftime('%Y-%m', {_LOCAL})", "time"),
     "project": Dimension("s.project", "session"),
-    "model": Dimension("r.model", "call"),
+    "model": Dimension("r.model", "call", "r.provider || '/' || r.model"),
     "provider": Dimension("r.provider", "call"),
     "agent": Dimension("s.agent", "session"),
     "branch": Dimension("r.branch", "call"),
@@ -34,8 +36,27 @@ DIMENSIONS = {
     "tool": Dimension("r.tool", "call"),
     # A root's number, which stands for its whole tree.
     "session": Dimension("s.root", "session"),
-    "member": Dimension("r.session", "session", is_offered=False),
-    "quarter": Dimension("r.quarter", "time", is_offered=False),
-    "pricing": Dimension("r.pricing", "call", is_offered=False),
-    "work": Dimension(f"iif({IS_DELEGATED}, 'delegated', 'direct')", "call", is_offered=False),
+    # Users are offered those above, which `settings.tags` lists.
+    "member": Dimension("r.session", "session"),
+    "quarter": Dimension("r.quarter", "time"),
+    "pricing": Dimension("r.pricing", "call"),
+    "work": Dimension(f"iif({IS_DELEGATED}, 'delegated', 'direct')", "call"),
 }
+
+TIME_UNITS = ("hour", "day", "week", "month")
+# Before a tag's key, which may be the name of a dimension that users are not offered.
+TAG = "tag:"
+
+
+def dimension(accounts: Accounts, name: str) -> Dimension:
+    if not name.startswith(TAG):
+        return DIMENSIONS[name]
+    from otel_pi.queries.tags import values_by_root
+
+    ledger, key = accounts.ledger, name.removeprefix(TAG)
+    tag, function = accounts.settings.tags[key], f"tag_{key.encode().hex()}"
+    edition = tag, ledger.one("SELECT total_changes()")
+    if ledger.caches.get(function) != edition:
+        ledger.define(function, values_by_root(ledger, tag).get)
+        ledger.caches[function] = edition
+    return Dimension(f"coalesce({function}(s.root), '')", "session")

@@ -7,7 +7,8 @@ from otel_pi.errors import UserError
 from otel_pi.ledger import files, sessions
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.sessions import Session
-from otel_pi.text import printable
+from otel_pi.settings.load import suggestion
+from otel_pi.text import printable, short_id
 
 LISTED_MATCHES = 10
 
@@ -39,7 +40,11 @@ def find_session(ledger: Ledger, typed: str | None) -> Session:
     else:
         matches = sessions.matching(ledger, printable(typed)) if typed else []
     if not matches:
-        hint = "; to read a file outside the roots, add --root" if os.path.isfile(typed) else ""
+        known = sessions.latest_first(ledger)
+        hint = suggestion(
+            typed, filter(None, (n for s in known for n in (s.name, short_id(s.id)))), 0.5
+        )
+        hint = "; to read a file outside the roots, add --root" if os.path.isfile(typed) else hint
         raise UserError(f"no session matches {typed!r}{hint}")
     if len(matches) > 1:
         raise AmbiguousSessionError(typed, ledger, matches)

@@ -13,7 +13,7 @@ from otel_pi.ledger import rates
 from otel_pi.ledger.rates import ModelName
 from otel_pi.pricing.sources import RECORDED
 from otel_pi.queries.accounts import Accounts
-from otel_pi.queries.answers import Amount, Answer, amount, usd
+from otel_pi.queries.answers import Amount, Answer, Range, amount, usd
 from otel_pi.queries.selection import EVERYTHING, Selection
 from otel_pi.queries.totals import totals_by
 from otel_pi.queries.wrong_rates import WrongRate, wrong_rates
@@ -66,7 +66,7 @@ class PricedModel(Amount, kw_only=True):
     lines_to_add: str | None
 
 
-class PricesReport(Answer, kw_only=True):
+class PricesReport(Range, kw_only=True):
     models: list[PricedModel]
     wrong_rates: list[WrongRate]
     config: str
@@ -92,6 +92,7 @@ def prices_report(
     models = [_model(accounts, name, used[name], stored.get(name), now) for name in chosen]
     download = accounts.prices.download
     return PricesReport(
+        **Range.of(selection.period).fields(),
         models=sorted(models, key=lambda model: (-model.cost_usd, model.id)),
         wrong_rates=[
             w for w in wrong_rates(accounts, selection) if (w.provider, w.model) in chosen

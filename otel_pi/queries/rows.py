@@ -11,8 +11,9 @@ from otel_pi.ledger import rates, segments
 from otel_pi.ledger.database import Ledger, json_array
 from otel_pi.ledger.rollups import RollupTable
 from otel_pi.queries.accounts import Accounts
-from otel_pi.queries.dimensions import DIMENSIONS
+from otel_pi.queries.dimensions import dimension
 from otel_pi.queries.selection import ALL_TIME, Period, Selection
+from otel_pi.text import UNKNOWN
 
 # A session's number, and a `SpendRow` or an `ActivityRow`.
 ExtraRow = tuple[int, msgspec.Struct]
@@ -52,13 +53,19 @@ def conditions(accounts: Accounts, selection: Selection) -> Rows:
         terms.append("r.session IN (SELECT value FROM json_each(:sessions))")
         parameters["sessions"] = json_array(selection.sessions)
     for name, values in selection.where.items():
-        sql, either = DIMENSIONS[name].sql, []
+        chosen, either = dimension(accounts, name), []
         for value in values:
             parameters[key := f"value_{len(parameters)}"] = value
-            is_glob = any(sign in value for sign in "*?[")
-            either += [f"{sql} = :{key}", *[f"{sql} GLOB :{key}"] * is_glob]
+            tests = ["=", "GLOB"] if is_glob(value) else ["="]
+            spellings = filter(None, (chosen.sql, chosen.longer_sql))
+            either += [f"{sql} {test} :{key}" for sql in spellings for test in tests]
+            either += [f"{chosen.sql} = ''"] * (value == UNKNOWN)
         terms.append(f"({' OR '.join(either)})")
     return Rows(" AND ".join(terms), parameters)
+
+
+def is_glob(text: str) -> bool:
+    return any(sign in text for sign in "*?[")
 
 
 def _in_period(

@@ -10,7 +10,7 @@ from otel_pi.ledger.database import json_array
 from otel_pi.ledger.rollups import ACTIVITY, SPEND
 from otel_pi.queries import gaps
 from otel_pi.queries.accounts import Accounts
-from otel_pi.queries.dimensions import DIMENSIONS, IS_DELEGATED, IS_SUBSCRIBED
+from otel_pi.queries.dimensions import DIMENSIONS, IS_DELEGATED, IS_SUBSCRIBED, dimension
 from otel_pi.queries.rows import ExtraRow, Rows, conditions, selected_rows
 from otel_pi.queries.selection import ALL_TIME, EVERYTHING, Period, Selection
 
@@ -52,7 +52,7 @@ def total_of_rows(
 def _summed(
     accounts: Accounts, by: Sequence[str], rows: Rows, with_gaps: set[int]
 ) -> dict[Group, Totals]:
-    groups = [DIMENSIONS[name].sql for name in by]
+    groups = [dimension(accounts, name).sql for name in by]
     columns = ", ".join([*groups, *(_SUMS[name] for name in Totals.__struct_fields__)])
     grouping = f"GROUP BY {', '.join(groups)}" if groups else ""
     found = accounts.ledger.execute(
@@ -72,7 +72,7 @@ def whole(accounts: Accounts, selection: Selection, groups: Iterable[Totals]) ->
     """The total of a selection, from its totals by any dimensions."""
     with accounts.ledger.reading():
         unread = gaps.unread_paths(accounts) if selection.is_of_any_session else 0
-    return sum(groups, Totals(gaps=unread))
+    return Totals.sum_of([*groups, Totals(gaps=unread)])
 
 
 def cost_of(accounts: Accounts, selection: Selection) -> float:
@@ -85,7 +85,7 @@ def cost_of(accounts: Accounts, selection: Selection) -> float:
 
 def selects_calls(selection: Selection) -> bool:
     """Whether it filters on something that prompts and tool calls do not have."""
-    return any(DIMENSIONS[name].of == "call" for name in selection.where)
+    return any(name in DIMENSIONS and DIMENSIONS[name].of == "call" for name in selection.where)
 
 
 def activity(accounts: Accounts, selection: Selection) -> Activity:

@@ -1,4 +1,9 @@
-"""The usage report: totals, and rows by any dimension."""
+"""The usage report: totals, and rows by any dimensions."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from functools import lru_cache, partial
 
 from msgspec import UNSET, UnsetType
 
@@ -8,19 +13,30 @@ from otel_pi.ledger import sessions, skips
 from otel_pi.ledger.sessions import Session
 from otel_pi.queries import gaps
 from otel_pi.queries.accounts import Accounts
-from otel_pi.queries.answers import Answer, Figures, about, figures, usd
-from otel_pi.queries.dimensions import DIMENSIONS
+from otel_pi.queries.answers import Figures, Range, about, figures, usd
+from otel_pi.queries.dates import whole_of
+from otel_pi.queries.dimensions import TAG, TIME_UNITS
 from otel_pi.queries.family import Family, Member
-from otel_pi.queries.selection import ALL_TIME, EVERYTHING, Selection
-from otel_pi.queries.totals import Activity, activity, selected_sessions, totals_by, whole
+from otel_pi.queries.forecast import Forecast, forecast_for
+from otel_pi.queries.selection import ALL_TIME, EVERYTHING, Period, Selection
+from otel_pi.queries.totals import (
+    Activity,
+    Group,
+    activity,
+    selected_sessions,
+    selects_calls,
+    totals_by,
+    whole,
+)
 from otel_pi.queries.wrong_rates import WrongRate, wrong_rates
 from otel_pi.text import UNKNOWN
 
 
 class UsageTotals(Figures, kw_only=True):
-    prompts: int
-    tool_calls: dict[str, int]
-    tool_errors: dict[str, int]
+    # None where the selection is by model, provider or branch, which these do not have.
+    prompts: int | None
+    tool_calls: dict[str, int] | None
+    tool_errors: dict[str, int] | None
     sessions: int
     skipped_lines: int
     unreadable_paths: int
@@ -29,7 +45,12 @@ class UsageTotals(Figures, kw_only=True):
 
 
 class Row(Figures, kw_only=True):
-    id: str
+    # By dimension. None is an unknown value.
+    keys: dict[str, str | None]
+    # With one dimension, its value.
+    id: str | UnsetType = UNSET
+    # The period cuts the row's hour, day, week or month.
+    partial: bool = False
 
 
 class ToolRow(Row, kw_only=True):
@@ -54,6 +75,7 @@ class SubagentRow(Figures, kw_only=True):
 
 
 class SessionRow(Row, kw_only=True):
+    id: str
     name: str
     agent: str
     project: str
@@ -67,54 +89,97 @@ class SessionRow(Row, kw_only=True):
     children: list[SubagentRow] | UnsetType = UNSET
 
 
-class UsageReport(Answer, kw_only=True):
+class UsageReport(Range, kw_only=True):
     by: str
-    since: str | None
-    until: str | None
     totals: UsageTotals
     rows: list[Row]
+    # For each value of the first dimension, and with three also of the first two.
+    subtotals: list[Row]
+    forecast: Forecast | None
     wrong_rates: list[WrongRate]
+
+    @property
+    def dimensions(self) -> list[str]:
+        return self.by.split(",")
 
 
 def usage_report(
-    accounts: Accounts, by: str, selection: Selection = EVERYTHING, tree: bool = False
+    accounts: Accounts, by: Sequence[str], selection: Selection = EVERYTHING, tree: bool = False
 ) -> UsageReport:
-    period, rows = selection.period, list[Row]()
+    rows, subtotals = list[Row](), list[Row]()
     with accounts.ledger.reading():
-        groups = {key: totals for (key,), totals in totals_by(accounts, [by], selection).items()}
-        used, members = activity(accounts, selection), selected_sessions(accounts, selection)
-        if by == "session":
-            rows += _session_rows(accounts, selection, groups, members, tree)
-        elif by == "tool":
-            rows += _tool_rows(groups, used)
+        groups, members = totals_by(accounts, by, selection), selected_sessions(accounts, selection)
+        used = None if selects_calls(selection) else activity(accounts, selection)
+        if list(by) == ["session"]:
+            roots = {root: totals for (root,), totals in groups.items()}
+            rows += _session_rows(accounts, selection, roots, members, tree)
+            rows.sort(key=lambda row: (-row.cost_usd, row.id))
+        elif list(by) == ["tool"] and used:
+            rows += _tool_rows({tool: totals for (tool,), totals in groups.items()}, used)
         else:
-            rows += (Row(id=key or UNKNOWN, **figures(t).fields()) for key, t in groups.items())
+            rows, subtotals = _nested_rows(accounts, by, groups, selection.period)
+        everything = whole(accounts, selection, groups.values())
+        is_of_machine = selection.is_of_any_session
         totals = UsageTotals(
-            **figures(whole(accounts, selection, groups.values())).fields(),
-            prompts=used.prompts,
-            tool_calls=used.tool_calls,
-            tool_errors=used.tool_errors,
+            **figures(everything).fields(),
+            prompts=used.prompts if used else None,
+            tool_calls=used.tool_calls if used else None,
+            tool_errors=used.tool_errors if used else None,
             sessions=len(members),
             skipped_lines=_skipped_lines(accounts, selection),
-            uncounted_files=len(gaps.uncounted_files(accounts))
-            if selection.is_of_any_session
-            else 0,
-            unreadable_paths=len(accounts.unreadable) if selection.is_of_any_session else 0,
+            uncounted_files=len(gaps.uncounted_files(accounts)) * is_of_machine,
+            unreadable_paths=len(accounts.unreadable) * is_of_machine,
         )
-    return UsageReport(
-        by=by,
-        since=clock.iso(period.since) if period.since != ALL_TIME.since else None,
-        until=clock.iso(period.until) if period.until != ALL_TIME.until else None,
-        totals=totals,
-        wrong_rates=wrong_rates(accounts, selection),
-        rows=sorted(rows, key=lambda row: (_rank(by, row), row.id)),
-    )
+        return UsageReport(
+            **Range.of(selection.period).fields(),
+            by=",".join(name.removeprefix(TAG) for name in by),
+            totals=totals,
+            rows=rows,
+            subtotals=subtotals,
+            forecast=forecast_for(accounts, selection, everything),
+            wrong_rates=wrong_rates(accounts, selection),
+        )
 
 
-def _rank(by: str, row: Row) -> float:
-    if DIMENSIONS[by].of == "time":
-        return 0
-    return -row.calls if isinstance(row, ToolRow) else -row.cost_usd
+def _nested_rows(
+    accounts: Accounts, by: Sequence[str], groups: Mapping[Group, Totals], period: Period
+) -> tuple[list[Row], list[Row]]:
+    """The rows and their subtotals. At each level, time runs forward and all else is by cost."""
+    sums: dict[Group, list[Totals]] = defaultdict(list)
+    for group, totals in groups.items():
+        for length in range(1, len(by)):
+            sums[group[:length]].append(totals)
+    every = {group: Totals.sum_of(parts) for group, parts in sums.items()} | dict(groups)
+    names = [name.removeprefix(TAG) for name in by]
+    ids = sessions.ids(accounts.ledger) if "session" in by else {}
+    is_time = [name in TIME_UNITS for name in by]
+
+    def place(group: Group) -> list[tuple[float, object]]:
+        return [(0 if is_time[n] else -every[group[: n + 1]].cost, v) for n, v in enumerate(group)]
+
+    def row(group: Group) -> Row:
+        values = [
+            ids[value] if n == "session" else value for n, value in zip(by, group, strict=False)
+        ]
+        return Row(
+            **figures(every[group]).fields(),
+            keys={
+                n: None if v in ("", UNKNOWN) else v for n, v in zip(names, values, strict=False)
+            },
+            id=values[0] or UNKNOWN if len(by) == 1 else UNSET,
+            partial=period != ALL_TIME and any(map(partial(_is_cut, period), by, values)),
+        )
+
+    return list(map(row, sorted(groups, key=place))), list(map(row, sorted(sums, key=place)))
+
+
+@lru_cache(maxsize=1024)
+def _is_cut(period: Period, name: str, value: str) -> bool:
+    if name not in TIME_UNITS:
+        return False
+    start = datetime.fromisoformat(f"{value}-01" if name == "month" else value)
+    unit = whole_of(name, clock.millis(start))
+    return unit.since < period.since or unit.until > period.until
 
 
 def _skipped_lines(accounts: Accounts, selection: Selection) -> int:
@@ -128,14 +193,17 @@ def _skipped_lines(accounts: Accounts, selection: Selection) -> int:
 
 
 def _tool_rows(groups: dict[str, Totals], used: Activity) -> list[ToolRow]:
+    """The last row has the cost that no tool reported, so that the rows add up to the total."""
+    calls, errors = (defaultdict(int, counts) for counts in (used.tool_calls, used.tool_errors))
     return [
         ToolRow(
             id=tool or UNKNOWN,
-            calls=used.tool_calls.get(tool, 0),
-            errors=used.tool_errors.get(tool, 0),
-            **figures(groups.get(tool, Totals()) if tool else Totals()).fields(),
+            keys={"tool": tool or None},
+            calls=calls[tool],
+            errors=errors[tool],
+            **figures(groups.get(tool, Totals())).fields(),
         )
-        for tool in used.tool_calls.keys() | (groups.keys() - {""})
+        for tool in sorted(calls.keys() | groups.keys(), key=lambda t: (not t, -calls[t], t))
     ]
 
 
@@ -166,6 +234,7 @@ def _session_row(root: Session, totals: Totals, family: Family | None) -> Sessio
     return SessionRow(
         **about(root).fields(),
         **figures(totals).fields(),
+        keys={"session": root.id},
         direct_usd=usd(totals.cost - totals.delegated),
         inclusive_usd=usd(totals.cost),
         children=list(map(_subagent_row, family.below(root.number))) if family else UNSET,

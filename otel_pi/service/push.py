@@ -47,17 +47,11 @@ class Pusher:
         origin = resource(host_label(accounts()), meta.read(ledger).instance)
         self._push: Callable[[], bool | None]
         if endpoint.signal == "traces":
-            feed = SpanFeed(
-                ledger,
-                ReaderName.LIVE_SPANS,
-                lambda provider, model: accounts().prices.window(provider, model),
-                captures_content(),
-                accounts().settings.anomalies,
-            )
+            feed = SpanFeed(accounts(), ReaderName.LIVE_SPANS, captures_content())
             delivery = SpanDelivery(feed, exporter, origin)
 
             def push_spans() -> bool | None:
-                feed.use(accounts().settings.anomalies)
+                feed.use(accounts())
                 return delivery.step()
 
             self._push = push_spans

@@ -36,6 +36,7 @@ class ToolSchema(Named):
 
 class TotalUsage(Record):
     total_tokens: Any = None
+    cost: Any = None
 
 
 class Body(Record):

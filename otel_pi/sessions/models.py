@@ -84,6 +84,14 @@ class Catalog:
     def has_provider(self, provider: str) -> bool:
         return bool(self._bundled(provider))
 
+    def models_of(self, provider: str) -> list[str]:
+        own = (self._own(folder, provider).get("models") for folder in self._folders)
+        items = [item for listed in own if isinstance(listed, list) for item in listed]
+        bundled = self._bundled(provider)
+        keys = (key for api in bundled for key in _table(bundled, api) if key.startswith("chat:"))
+        named = (item.get("id") for item in items if isinstance(item, dict))
+        return [*(n for n in named if isinstance(n, str)), *(key[len("chat:") :] for key in keys)]
+
     def addresses(self, provider: str) -> list[str]:
         """The `baseUrl` that `models.json` gives a provider. It may hold a key: never show it."""
         found = (self._own(folder, provider).get("baseUrl") for folder in self._folders)

@@ -9,6 +9,7 @@ from otel_pi.settings.anomalies import Thresholds
 from otel_pi.settings.budget import Budget, Guard
 from otel_pi.settings.prices import Price, PriceList
 from otel_pi.settings.section import Section
+from otel_pi.settings.tags import Tag, check_tags
 
 
 class Settings(Section, kw_only=True):
@@ -53,6 +54,12 @@ class Settings(Section, kw_only=True):
             description="All providers that you pay by subscription. Unset, Pi's flat-rate plans."
         ),
     ] = None
+    tags: Annotated[
+        dict[str, Tag], Meta(description="Whose work it is: for the machine, or by folder.")
+    ] = {}
+    branch_on_spans: Annotated[
+        bool, Meta(description="Whether the span of a call names its git branch.")
+    ] = False
     anomalies: Thresholds = field(default_factory=Thresholds)
     pricing: Annotated[
         dict[str, Price], Meta(description="Your own prices, in USD per million tokens.")
@@ -72,6 +79,7 @@ class Settings(Section, kw_only=True):
         return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
 
     def __post_init__(self) -> None:
+        check_tags(self.tags)
         for name in ("roots", "exclude", "temp_folders"):
             # An empty glob would match every session, and an empty root is the working folder.
             if any(not path or "\0" in path for path in getattr(self, name)):

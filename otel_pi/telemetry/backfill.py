@@ -44,13 +44,7 @@ def send_spans(ingest: Ingest, endpoint: Endpoint, progress: Progress) -> int:
     from otel_pi.telemetry.traces.sdk_spans import resource
 
     ledger, exporter = ingest.ledger, Exporter(endpoint)
-    feed = SpanFeed(
-        ledger,
-        ReaderName.BACKFILL,
-        ingest.prices.window,
-        captures_content(),
-        ingest.settings.anomalies,
-    )
+    feed = SpanFeed(accounts_of(ingest), ReaderName.BACKFILL, captures_content())
     origin = resource(host_label(accounts_of(ingest)), meta.read(ledger).instance)
     delivery = SpanDelivery(feed, exporter, origin)
     try:

@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from otel_pi.queries.context import ContextReport, EntryShare, ReadIn, SourceShare
+from otel_pi.text import dollars
 from otel_pi.views.layout import WIDE, title
 from otel_pi.views.tables import bar, cell, share, table
 
@@ -16,7 +17,7 @@ _RUNTIME_KINDS = {"tool": "tool result", "skill": "skill text", "shell": "your s
 
 def print_context(out: Console, report: ContextReport, limit: int = LIMIT) -> None:
     """`limit` is the most rows in a ranked list; 0 for all."""
-    width = 24 if out.width >= WIDE else 10
+    width = 24 if out.width >= WIDE else 6
     out.print(title(report.session))
     out.print()
     static, window = report.static_tokens, report.window_tokens
@@ -51,7 +52,7 @@ def _headline(words: str, tokens: int, window: int | None) -> Text:
 
 
 def _sources(rows: Sequence[SourceShare], static: int, window: int | None, width: int) -> Table:
-    made = table("By source", ">Entries", ">Tokens", ">Share", ">Of window", "")
+    made = table("By source", ">Entries", ">Tokens", ">Share", ">Of window", ">Cost to carry", "")
     for row in rows:
         tokens = row.tokens
         made.add_row(
@@ -60,9 +61,14 @@ def _sources(rows: Sequence[SourceShare], static: int, window: int | None, width
             f"{tokens:,}",
             share(tokens, static),
             f"{tokens / window:.1%}" if window else "-",
+            _carried(row.cost_usd),
             bar(tokens, rows[0].tokens, width),
         )
     return made
+
+
+def _carried(usd: float | None) -> str:
+    return f"~{dollars(usd)}" if usd else "-"
 
 
 def _entries(rows: Sequence[EntryShare], static: int, width: int) -> Table:
@@ -83,7 +89,7 @@ def _print_runtime(out: Console, rows: Sequence[ReadIn], limit: int, width: int)
     if not rows:
         out.print("No tool result, skill or shell output is known to have been read in.")
         return
-    made = table("Read in at run time", "Kind", "Source", ">Times", ">Tokens", "")
+    made = table("Read in at run time", "Kind", "Source", ">Times", ">Tokens", ">To carry", "")
     hidden: list[ReadIn] = []
     for kind, words in _RUNTIME_KINDS.items():
         of_kind = [row for row in rows if row.kind == kind]
@@ -96,6 +102,7 @@ def _print_runtime(out: Console, rows: Sequence[ReadIn], limit: int, width: int)
                 cell(row.source),
                 f"{row.count:,}",
                 f"{row.tokens:,}",
+                _carried(row.cost_usd),
                 bar(row.tokens, rows[0].tokens, width),
             )
     out.print(made)

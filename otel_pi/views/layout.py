@@ -1,14 +1,22 @@
 """Pieces that several views share."""
 
+from datetime import date, timedelta
 from typing import Protocol
 
 from rich.text import Text
 
-from otel_pi.queries.answers import About
+from otel_pi.queries.answers import About, Range
 from otel_pi.text import marked_dollars, printable, short_id
 
 # From this many columns on, tables show more.
 WIDE = 110
+MISS_REASONS = {
+    "idle": "after a pause",
+    "model": "at a change of model",
+    "prompt": "at a change of the system prompt",
+    "tools": "at a change of tools",
+    "unknown": "for no known reason",
+}
 
 
 class Costed(Protocol):
@@ -25,6 +33,23 @@ def title(session: About) -> Text:
     facts = (session.name, session.project, session.model, moment(session.started)[:16])
     rest = " · ".join(printable(fact) for fact in facts if fact)
     return Text.assemble((f"Session {printable(short_id(session.id))}", "bold"), f"  {rest}")
+
+
+def covered(period: Range) -> str:
+    """Whole days by their dates, both of which count."""
+
+    def edge(iso: str, is_end: bool) -> str:
+        if not iso[11:].startswith("00:00:00.000"):
+            return moment(iso)[:16]
+        return str(date.fromisoformat(iso[:10]) - timedelta(days=is_end))
+
+    first, last = (
+        period.since and edge(period.since, False),
+        period.until and edge(period.until, True),
+    )
+    if first is None:
+        return f"Up to {last}" if last else "All time"
+    return first if first == last else f"{first} to {last or 'now'}"
 
 
 def moment(iso: str) -> str:

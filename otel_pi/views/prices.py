@@ -10,14 +10,16 @@ from otel_pi.queries.prices import PricedModel, PricesReport, RateList
 from otel_pi.queries.wrong_rates import WrongRate
 from otel_pi.settings import config_path
 from otel_pi.text import UNKNOWN, compact, counted, dollars, printable
-from otel_pi.views.layout import cost
+from otel_pi.views.layout import cost, covered
 from otel_pi.views.tables import cell, table
 
 
 def print_models(out: Console, report: PricesReport) -> None:
     if not report.models:
-        out.print("No model has been used yet; `otel-pi prices MODEL` looks one up.")
+        when = "in this period" if report.since or report.until else "yet"
+        out.print(f"No model has been used {when}; `otel-pi prices MODEL` looks one up.")
         return
+    out.print(covered(report), style="bold")
     made = table("Model", ">Calls", ">Cost", "Priced by", ">Input", ">Output")
     for row in report.models:
         made.add_row(

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from otel_pi.queries.session import AnomalyFound, RunSummary, SessionReport, WorkUsage
-from otel_pi.text import UNKNOWN, counted, printable
+from otel_pi.text import UNKNOWN, counted, dollars, printable
 from otel_pi.views.layout import cost, duration, moment, title
 from otel_pi.views.waterfall import LEGEND, chart
 
@@ -40,13 +40,13 @@ def print_session(out: Console, report: SessionReport, only: int | None = None) 
     has_gap = report.totals.lower_bound and not any(run.lower_bound for run in runs)
     if len(runs) > 1 or between or has_gap:
         out.print()
-        _print_totals(out, report)
+        print_totals(out, report)
 
 
 def print_run_summary(out: Console, run: RunSummary, anomalies: Iterable[AnomalyFound]) -> None:
     outcome = run.outcome + (f" ({run.error})" if run.outcome == "error" else "")
     heading = Text.assemble(
-        (f"Run {run.index + 1}", "bold"),
+        (f"Run {run.number}", "bold"),
         f"  {moment(run.start)} · {duration(run.seconds)} · ",
         ("cost unknown" if run.lower_bound and not run.cost_usd else cost(run), "bold"),
         " · ",
@@ -56,7 +56,7 @@ def print_run_summary(out: Console, run: RunSummary, anomalies: Iterable[Anomaly
     _print_block(out, heading, [*_usage(run), _calls(run), *_coverage(run), *_anomalies(own)])
 
 
-def _print_totals(out: Console, report: SessionReport) -> None:
+def print_totals(out: Console, report: SessionReport) -> None:
     totals, found = report.totals, len(report.anomalies)
     counts = [counted(len(report.runs), "run"), counted(totals.requests, "request")]
     counts.append(f"{found or 'no'} {'anomaly' if found == 1 else 'anomalies'}")
@@ -84,15 +84,34 @@ def _usage(usage: WorkUsage) -> Iterator[tuple[str, Text]]:
     if not usage.total_tokens:
         yield "Tokens", Text(UNKNOWN if usage.lower_bound else "none")
         return
-    yield "Input", _amount(usage.prompt_tokens)
+    paid = usage.cost_by_type_usd
+
+    def priced(*kinds: str) -> str:
+        return f"{dollars(sum(paid[kind] for kind in kinds)):>9}" if usage.cost_usd else ""
+
+    missed = f"  {dollars(usage.cache_miss_usd)} of it for cache misses" * bool(
+        usage.cache_miss_usd
+    )
+    yield "Input", _amount(usage.prompt_tokens, priced(*_PROMPT_PARTS) + missed)
     for kind, words in _PROMPT_PARTS.items():
         if usage.prompt_tokens:
-            yield f"  {words}", _amount(getattr(tokens, kind), f"{usage.prompt_shares[kind]:>6.1%}")
-    reasoning = usage.reasoning_tokens
-    yield "Output", _amount(tokens.output, f"{reasoning:,} of it reasoning" if reasoning else "")
-    uncached = f"{usage.uncached_tokens:,} uncached (plain input and output)"
+            yield (
+                f"  {words}",
+                _amount(
+                    getattr(tokens, kind), f"{priced(kind)}  {usage.prompt_shares[kind]:>6.1%}"
+                ),
+            )
+    reasoning = f"  {usage.reasoning_tokens:,} of it reasoning" if usage.reasoning_tokens else ""
+    yield "Output", _amount(tokens.output, priced("output") + reasoning)
     is_short = usage.incomplete_calls or usage.failed_compactions
-    yield "Total", _amount(usage.total_tokens, uncached, "≥" if is_short else "")
+    yield (
+        "Total",
+        _amount(
+            usage.total_tokens,
+            f"{cost(usage):>9}" if usage.cost_usd else "",
+            "≥" if is_short else "",
+        ),
+    )
     yield from _parts(usage, "  ")
 
 

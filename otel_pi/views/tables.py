@@ -1,9 +1,10 @@
 """Shared parts of terminal output. Text from sessions goes through `cell`, and so stays text."""
 
-from typing import IO
+from typing import IO, Literal
 
 from rich import box
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -35,6 +36,19 @@ def table(*headings: str) -> Table:
             heading.removeprefix(">"), justify="right" if is_figure else "left", no_wrap=is_figure
         )
     return made
+
+
+def grid(*justified: Literal["left", "right"]) -> Table:
+    """A table without headings. After the columns given comes one more, which may wrap."""
+    made = Table.grid(padding=(0, 2, 0, 0))
+    for justify in justified:
+        made.add_column(justify=justify, no_wrap=True)
+    made.add_column()
+    return made
+
+
+def indented(shown: Table | Text, spaces: int = 2) -> Padding:
+    return Padding(shown, (0, 0, 0, spaces), expand=False)
 
 
 def bar(part: float, largest: float, width: int) -> Text:

@@ -6,17 +6,22 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from otel_pi.queries.dimensions import DIMENSIONS
+from otel_pi.queries.dimensions import TIME_UNITS
+from otel_pi.queries.forecast import Forecast
 from otel_pi.queries.usage import Row, SessionRow, ToolRow, UsageReport, UsageTotals
 from otel_pi.text import UNKNOWN, compact, counted, dollars, short_id
-from otel_pi.views.layout import WIDE, cost
+from otel_pi.views.layout import WIDE, cost, covered
 from otel_pi.views.prices import print_wrong_rates
 from otel_pi.views.tables import bar, cell, share, table
 
 
 def print_report(out: Console, report: UsageReport, limit: int) -> None:
-    by, rows, totals = report.by, report.rows, report.totals
-    shown = rows if not limit or DIMENSIONS[by].of == "time" else rows[:limit]
+    by, rows, totals = report.dimensions, report.rows, report.totals
+    # A limit keeps the costliest values of the first dimension, each with all its rows.
+    firsts = list(dict.fromkeys(row.keys[by[0]] for row in rows))
+    kept = set(firsts[:limit] if limit and by[0] not in TIME_UNITS else firsts)
+    shown = [row for row in rows if row.keys[by[0]] in kept]
+    out.print(covered(report), style="bold")
     if not shown:
         out.print("No usage in this period." if report.since or report.until else "No usage yet.")
         for note in _notes(totals):
@@ -29,81 +34,111 @@ def print_report(out: Console, report: UsageReport, limit: int) -> None:
         is_tree = isinstance(roots[0].children, list)
         out.print(_trees(roots) if is_tree else _sessions(roots, totals, width, out.width))
     else:
-        out.print(_groups(by, shown, totals, width))
-    if len(shown) < len(rows):
-        out.print(f"and {len(rows) - len(shown):,} more; --limit 0 shows all", style="dim")
+        out.print(_groups(report, shown, width))
+    if any(row.partial for row in shown):
+        out.print("* The range covers only a part of it.", style="dim")
+    if len(kept) < len(firsts):
+        out.print(f"and {len(firsts) - len(kept):,} more; --limit 0 shows all", style="dim")
     out.print()
     out.print(_summary(totals))
+    if report.forecast:
+        out.print(_forecast(report.forecast))
     for note in _notes(totals):
         out.print(note, style="dim")
     print_wrong_rates(out, report.wrong_rates)
 
 
-def _groups(by: str, rows: list[Row], totals: UsageTotals, width: int) -> Table:
-    heading = "Week of" if by == "week" else by.capitalize()
+def _groups(report: UsageReport, rows: list[Row], width: int) -> Table:
+    """Each subtotal heads the rows that it adds up, which are indented under it."""
+    by, whole = report.dimensions, report.totals.cost_usd
+    heading = " / ".join("Week of" if name == "week" else name.capitalize() for name in by)
     made = table(heading, ">Turns", ">Input", ">Cached", ">Output", ">Cost", ">Share", "")
+    above = {tuple(row.keys.values()): row for row in report.subtotals}
     largest = max(row.cost_usd for row in rows)
-    for row in rows:
-        tokens = row.tokens
-        prompt = tokens.spend.prompt
-        made.add_row(
-            cell(row.id),
-            f"{row.turns:,}",
-            compact(prompt),
-            share(tokens.cache_read, prompt),
-            compact(tokens.output),
-            cost(row),
-            share(row.cost_usd, totals.cost_usd),
-            bar(row.cost_usd, largest, width),
-        )
+    for leaf in rows:
+        values = tuple(leaf.keys.values())
+        heads = (above.pop(values[:length], None) for length in range(1, len(by)))
+        for row in (*filter(None, heads), leaf):
+            tokens, depth = row.tokens, len(row.keys) - 1
+            name, value = by[depth], values[depth] or UNKNOWN
+            is_cut = row.partial and name in TIME_UNITS
+            made.add_row(
+                cell(
+                    "  " * depth + (short_id(value) if name == "session" else value) + "*" * is_cut
+                ),
+                f"{row.turns:,}",
+                compact(tokens.spend.prompt),
+                share(tokens.cache_read, tokens.spend.prompt),
+                compact(tokens.output),
+                cost(row),
+                share(row.cost_usd, whole),
+                bar(row.cost_usd, largest, width) if row is leaf else "",
+                style="" if row is leaf else "bold",
+            )
     return made
+
+
+def _forecast(forecast: Forecast) -> str:
+    text = f"At this pace the month comes to {dollars(forecast.cost_usd)}."
+    if not forecast.budget_usd:
+        return text
+    counted_usd, limit = forecast.toward_budget_usd, forecast.budget_usd
+    subject = (
+        "That"
+        if counted_usd == forecast.cost_usd
+        else f"All metered spend, {dollars(counted_usd)},"
+    )
+    return f"{text} {subject} is {share(counted_usd, limit)} of the {dollars(limit)} budget."
 
 
 def _tools(rows: list[ToolRow], totals: UsageTotals, width: int) -> Table:
     made = table("Tool", ">Calls", ">Errors", ">Failed", ">Own cost", ">Share", "")
     for row in rows:
         made.add_row(
-            cell(row.id),
+            cell(row.keys["tool"] or "(no tool)"),
             f"{row.calls:,}",
             f"{row.errors:,}",
             share(row.errors, row.calls),
             cost(row) if row.cost_usd or row.lower_bound else "-",
-            share(row.calls, sum(totals.tool_calls.values())),
+            share(row.calls, sum((totals.tool_calls or {}).values())),
             bar(row.calls, rows[0].calls, width),
         )
     return made
 
 
 def _sessions(rows: list[SessionRow], totals: UsageTotals, width: int, columns: int) -> Table:
-    made = table(">Session", ">Last active", "Project", ">Direct", ">Inclusive", ">Share", "")
+    is_wide = columns >= WIDE
+    headings = ">Session", ">Last active", "Project", "Name", ">Direct", ">Inclusive", ">Share"
+    made = table(*headings, "")
     for row in rows:
         made.add_row(
             cell(short_id(row.id)),
-            row.last_activity[: 16 if columns >= WIDE else 10].replace("T", " "),
-            cell(row.project) + cell(row.name and f" {row.name}", "dim"),
+            row.last_activity[: 16 if is_wide else 10].replace("T", " "),
+            cell(row.project),
+            cell(row.name),
             dollars(row.direct_usd),
             cost(row),
             share(row.cost_usd, totals.cost_usd),
-            bar(row.cost_usd, rows[0].cost_usd, width),
+            bar(row.cost_usd, rows[0].cost_usd, width if is_wide else 4),
         )
     return made
 
 
 def _trees(rows: list[SessionRow]) -> Table:
-    made = table("Session", "Model", "Source", ">Tokens", ">Own cost", ">Inclusive")
+    """A subagent has its source in the place of a name."""
+    made = table("Session", "Project", "Name", "Model", ">Tokens", ">Own cost", ">Inclusive")
     for row in rows:
         children = row.children or []
         tokens = row.tokens.spend.tokens - sum(child.tokens.spend.tokens for child in children)
-        title = cell(f"{short_id(row.id)} {row.name or row.project}", "bold")
-        made.add_row(
-            title, cell(row.model), "", compact(tokens), dollars(row.direct_usd), cost(row)
-        )
+        names = cell(short_id(row.id), "bold"), cell(row.project), cell(row.name), cell(row.model)
+        made.add_row(*names, compact(tokens), dollars(row.direct_usd), cost(row))
         for child, branch in zip(children, _branches([c.depth for c in children]), strict=True):
             known_by = short_id(child.id) if child.id else "reported"
             made.add_row(
                 cell(f"{branch}{child.agent or 'subagent'}") + cell(f" {known_by}", "dim"),
+                cell(child.project if child.project and child.project != row.project else ""),
+                cell(child.source or "file", "dim"),
                 cell(child.model or UNKNOWN),
-                cell(child.source or "file"),
                 compact(count) if (count := child.tokens.spend.tokens) else "-",
                 cost(child),
             )
@@ -124,7 +159,7 @@ def _summary(totals: UsageTotals) -> Text:
     parts = (
         f"{compact(totals.tokens.spend.tokens)} tokens",
         counted(totals.sessions, "session"),
-        counted(totals.prompts, "prompt"),
+        *([] if totals.prompts is None else [counted(totals.prompts, "prompt")]),
         counted(totals.turns, "turn"),
     )
     return Text.assemble((f"Total {cost(totals)}", "bold"), " for " + ", ".join(parts))

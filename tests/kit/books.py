@@ -36,7 +36,7 @@ class Books:
 
     def report(self, by="session"):
         self.ingest.catch_up()
-        return to_builtins(usage_report(accounts_of(self.ingest), by))
+        return to_builtins(usage_report(accounts_of(self.ingest), by.split(",")))
 
     def counters(self):
         self.ingest.catch_up()
@@ -52,8 +52,7 @@ class Books:
         """Those not yet taken, with every open run ended."""
         self.ingest.catch_up()
         read_again(self.ingest)
-        limit = self.ingest.settings.anomalies
-        feed = SpanFeed(self.ledger, ReaderName.LIVE_SPANS, lambda *_: None, False, limit)
+        feed = SpanFeed(accounts_of(self.ingest), ReaderName.LIVE_SPANS, False)
         records = []
         while pending := feed.next(now):
             records += pending.records

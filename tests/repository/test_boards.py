@@ -55,7 +55,9 @@ def test_every_queried_metric_and_label_is_in_the_catalogue():
 def test_money_is_never_taken_from_a_counter():
     texts = [rule["expr"] for rule in RULES] + [q for b in BOARDS.values() for q in queries(b)]
 
-    assert not [text for text in texts if "cost_usd_total" in text]
+    # The cost of misses has no gauge, and is used only for a share.
+    amounts = [text.replace("pi_cache_miss_cost_usd_total", "") for text in texts]
+    assert not [text for text in amounts if "cost_usd_total" in text]
 
 
 @each_board

@@ -25,7 +25,8 @@ def test_promtool_finds_nothing_wrong_with_any_metric(home, receiver):
     session.entry("compaction", summary="…", usage=usage(3))
     session.reply(stopReason="aborted")
     session.run(usage=usage(0, 0))
-    session.run()
+    session.run(usage=usage(0, cacheWrite=5000))
+    session.run(5000)
     refusals = [Answer(401)]
     receiver.answer = lambda _: refusals.pop() if refusals else Answer()
     sidecar = home.serve(**receiver.env)

@@ -208,3 +208,38 @@ tests:
       - { eval_time: 1m, alertname: PiDuplicateRequests }
       - { eval_time: 1m, alertname: PiRetryStorm }
       - { eval_time: 1m, alertname: PiFailureStreak }
+
+  - name: misses over 30% of an hour fire, but not a smaller share, under a dollar, or when idle
+    input_series:
+      - series: 'pi_cache_miss_cost_usd_total{host="a", agent="pi", project="shop"}'
+        values: 0+0.2x10
+      - series: 'pi_spend_usd{window="hour", billing="metered", host="a", agent="pi", project="shop"}'
+        values: 0+0.4x10
+      - series: 'pi_session_last_activity_time_seconds{host="a", agent="pi", project="shop"}'
+        values: 0+60x10
+      - series: 'pi_cache_miss_cost_usd_total{host="a", agent="pi", project="fair"}'
+        values: 0+0.2x10
+      - series: 'pi_spend_usd{window="hour", billing="metered", host="a", agent="pi", project="fair"}'
+        values: 0+1x10
+      - series: 'pi_session_last_activity_time_seconds{host="a", agent="pi", project="fair"}'
+        values: 0+60x10
+      - series: 'pi_cache_miss_cost_usd_total{host="a", agent="pi", project="small"}'
+        values: 0+0.05x10
+      - series: 'pi_spend_usd{window="hour", billing="metered", host="a", agent="pi", project="small"}'
+        values: 0+0.1x10
+      - series: 'pi_session_last_activity_time_seconds{host="a", agent="pi", project="small"}'
+        values: 0+60x10
+      - series: 'pi_cache_miss_cost_usd_total{host="a", agent="pi", project="idle"}'
+        values: 0+0.2x10
+      - series: 'pi_spend_usd{window="hour", billing="metered", host="a", agent="pi", project="idle"}'
+        values: 0+0.4x10
+      - series: 'pi_session_last_activity_time_seconds{host="a", agent="pi", project="idle"}'
+        values: -1000x10
+    alert_rule_test:
+      - { eval_time: 3m, alertname: PiCacheMissesHigh }
+      - eval_time: 10m
+        alertname: PiCacheMissesHigh
+        exp_alerts:
+          - exp_labels: { host: a, agent: pi, project: shop, severity: warning }
+            exp_annotations:
+              summary: Cache misses took 50% of the last hour's cost in shop

@@ -6,6 +6,7 @@ import { choices } from "./models.js";
 const COMMANDS = {
   budget: ["Spend against your limits", "allow", "set", "on", "off", "reset", "models", "explain"],
   cost: ["This session's cost, delegated work included"],
+  why: ["Where this session's cost went, and what to change"],
   "context-budget": ["What fills the context, and what put it there"],
   metrics: ["This session's numbers, as otel-pi exports them"],
   "request-meter": ["Each run's usage and anomalies", "json", "alerts on", "alerts off", "reset"],

@@ -19,7 +19,13 @@ from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.totals import totals_by
 from otel_pi.settings.anomalies import Thresholds
 from otel_pi.telemetry.metrics import high_water
-from otel_pi.telemetry.metrics.catalogue.runs import ANOMALIES, count_anomalies, count_steps
+from otel_pi.telemetry.metrics.catalogue.runs import (
+    ANOMALIES,
+    MISS_COST,
+    count_anomalies,
+    count_misses,
+    count_steps,
+)
 from otel_pi.telemetry.metrics.catalogue.usage import (
     COST,
     SESSIONS,
@@ -163,11 +169,13 @@ class DetailMeter(Meter):
     ) -> None:
         count_sources(increments, session, facts)
         count_anomalies(increments, session, steps)
+        count_misses(increments, session, facts, self._accounts.splitter)
 
     def _store(self, increments: Increments, is_history: bool) -> None:
         added = increments.fitted(self._slots, self._accounts.settings.attributed_names)
         if is_history:
             self._raise_to(added, ANOMALIES, "rule")
+            self._raise_to(added, MISS_COST, "reason")
             self._raise_to(added, SOURCE_TOKENS, "kind", "name", "source")
         else:
             series.add(self._ledger, added)

@@ -9,18 +9,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from otel_pi import limits
-from otel_pi.accounting.steps import RunStep, ToolStep, run_id
-from otel_pi.accounting.timeline import IDLE, TimelineState, WindowLookup
+from otel_pi.accounting.steps import CallStep, RunStep, ToolStep, run_id
+from otel_pi.accounting.timeline import IDLE, TimelineState
 from otel_pi.clock import DAY
-from otel_pi.ledger import files, meta, rates, segments, sessions
-from otel_pi.ledger.database import Ledger
+from otel_pi.ledger import files, meta, segments, sessions
 from otel_pi.ledger.readers import ReaderName
 from otel_pi.ledger.sessions import Session
 from otel_pi.ledger.settle import settled_through
-from otel_pi.settings.anomalies import Thresholds
+from otel_pi.queries.accounts import Accounts
+from otel_pi.queries.tags import tags_of
 from otel_pi.telemetry.stream import Advance, StreamReader, Stretch
 from otel_pi.telemetry.traces.content import ContentReader
 from otel_pi.telemetry.traces.spans import SpanRecord, describe
+from otel_pi.text import printable
 
 FIRST_RUNS = 200
 FACTS_AT_ONCE = 2000
@@ -32,20 +33,18 @@ class Pending(NamedTuple):
 
 
 class SpanFeed:
-    def __init__(
-        self,
-        ledger: Ledger,
-        name: ReaderName,
-        window_of: WindowLookup,
-        capture: bool,
-        thresholds: Thresholds,
-    ) -> None:
-        self.ledger = ledger
-        self._stream = StreamReader(ledger, name, window_of, thresholds)
+    def __init__(self, accounts: Accounts, name: ReaderName, capture: bool) -> None:
+        self.ledger, self._accounts = accounts.ledger, accounts
+        self._stream = StreamReader(self.ledger, name, self._window, accounts.settings.anomalies)
         self._content = ContentReader() if capture else None
 
-    def use(self, thresholds: Thresholds) -> None:
-        self._stream.thresholds = thresholds
+    def use(self, accounts: Accounts) -> None:
+        """For its settings and prices, which may have changed."""
+        self._accounts = accounts._replace(ledger=self.ledger)
+        self._stream.thresholds = accounts.settings.anomalies
+
+    def _window(self, provider: str, model: str) -> int | None:
+        return self._accounts.prices.window(provider, model)
 
     def next(self, now: int) -> Pending | None:
         """Spans to send, and perhaps none. None itself means that there is nothing to do yet."""
@@ -120,15 +119,21 @@ class SpanFeed:
         return Pending(records, advance)
 
     def _records(self, stretch: Stretch, advance: Advance, run_starts: range) -> list[SpanRecord]:
-        session, tariff = stretch.session, rates.StoredTariff(self.ledger)
+        session, settings = stretch.session, self._accounts.settings
+        splitter = self._accounts.splitter
         records = [
             record
             for step in stretch.steps
             if step.trace.start in run_starts
-            for record in describe(session, step, tariff)
+            for record in describe(session, step, splitter)
         ]
         anchors = advance.states[session.number].anchors
+        tags = tags_of(self.ledger, settings.tags, session.root) if records else {}
         for record in records:
+            record.attributes |= {f"pi.tag.{key}": printable(value) for key, value in tags.items()}
+            branch = isinstance(record.step, CallStep) and record.step.call.branch
+            if branch and settings.branch_on_spans:
+                record.attributes["vcs.ref.head.name"] = printable(branch)
             if isinstance(record.step, RunStep) and session.parent:
                 self._link_to_parent(record, session, advance)
             elif isinstance(record.step, ToolStep) and record.step.id in anchors:

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from otel_pi.accounting.causes.split import Splitter
 from otel_pi.accounting.facts import ASSISTANT, BRANCH_SUMMARY, COMPACTION, SUBAGENT, Call, identity
 from otel_pi.accounting.failures import ABORTED, OTHER
 from otel_pi.accounting.prices import Tariff, price
@@ -40,9 +41,10 @@ class SpanRecord(Struct, gc=False):
     events: list[tuple[str, int, Attributes]] = []
 
 
-def describe(session: Session, step: Step, tariff: Tariff) -> Iterator[SpanRecord]:
+def describe(session: Session, step: Step, splitter: Splitter) -> Iterator[SpanRecord]:
     if isinstance(step, CallStep):
-        records = [_call(step, tariff)]
+        records = [_call(step, splitter.tariff)]
+        records[0].attributes |= _miss(step.call, splitter)
     elif isinstance(step, ToolStep):
         records = [_tool(step), *_nested_tools(step)]
     elif isinstance(step, TurnStep):
@@ -146,6 +148,17 @@ def _usage(call: Call, tariff: Tariff) -> Attributes:
     if pricing != "unpriced":
         attributes["pi.cost.usd"] = cost
     return attributes
+
+
+def _miss(call: Call, splitter: Splitter) -> Attributes:
+    if not (call.detail and (miss := call.detail.miss)):
+        return {}
+    changed = {"pi.cache_miss.changed": printable(miss.changed)} if miss.changed else {}
+    return changed | {
+        "pi.cache_miss.tokens": miss.tokens,
+        "pi.cache_miss.reason": miss.reason,
+        "pi.cache_miss.usd": splitter.cost_of_miss(call),
+    }
 
 
 def _tool_span(step: Step, name: str, failed: bool) -> SpanRecord:

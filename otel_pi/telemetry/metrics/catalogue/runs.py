@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from otel_pi.accounting.facts import ASSISTANT, COMPACTION
+from otel_pi.accounting.causes.split import Splitter
+from otel_pi.accounting.facts import ASSISTANT, COMPACTION, Call, Fact
 from otel_pi.accounting.steps import (
     CallStep,
     FailedCompactionStep,
@@ -55,6 +56,12 @@ COMPACTION_FAILURES = counter(
     "Compactions that failed or were aborted. Needs the Pi extension.",
 )
 ANOMALIES = counter("pi.anomalies", "{anomaly}", f"{BY_PROJECT} rule", "Runs that tripped a rule.")
+MISS_COST = counter(
+    "pi.cache_miss.cost.usd",
+    "{USD}",
+    f"{BY_MODEL} reason",
+    "What cache misses cost beyond reading the same tokens. A part of `pi_cost_usd_total`.",
+)
 TURN_DURATION = histogram(
     "pi.turn.duration",
     "s",
@@ -103,6 +110,17 @@ def count_anomalies(increments: Increments, session: Session, steps: Iterable[St
     for step in steps:
         for anomaly in step.anomalies:
             increments.count(ANOMALIES, (session.agent, session.project, anomaly.rule))
+
+
+def count_misses(
+    increments: Increments, session: Session, facts: Iterable[Fact], splitter: Splitter
+) -> None:
+    for call in facts:
+        if type(call) is Call and call.detail and call.detail.miss:
+            labels = session.agent, session.project, call.provider, call.model
+            increments.count(
+                MISS_COST, (*labels, call.detail.miss.reason), splitter.cost_of_miss(call)
+            )
 
 
 def count_steps(increments: Increments, session: Session, steps: Iterable[Step]) -> None:

@@ -1,0 +1,72 @@
+"""Find cache misses, as Pi counts them for its "Cache Re-billed".
+
+After a prompt of 50,000 tokens, one of 52,000 that reads 10,000 from the cache has missed 40,000.
+"""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from otel_pi import limits
+from otel_pi.accounting.facts import ASSISTANT, CACHE_WARM, Call, Miss
+from otel_pi.clock import HOUR, MINUTE
+
+# A cache is kept in blocks, so a little is always left over.
+NOISE_TOKENS = 1024
+SHORT_LIFE = 5 * MINUTE
+LONG_LIFE = HOUR
+MOST_NAMES = 3
+
+
+class MissFinder(Struct, omit_defaults=True):
+    """Takes a session's entries in the order of its file."""
+
+    # Of the last request.
+    prompt: int = 0
+    began: int = 0
+    model: str = ""
+    life: int = SHORT_LIFE
+    # Some providers never report a cache, and then nothing can be said.
+    has_cache: bool = False
+    # What has happened since.
+    was_prompted: bool = False
+    tools: list[str] = []
+    sections: list[str] = []
+
+    def restart(self) -> None:
+        """After a summary the context is new, and so cannot have been missed."""
+        self.prompt, self.has_cache = 0, False
+
+    def note_changes(self, tools: Iterable[str], sections: Iterable[str]) -> None:
+        self.tools = sorted({*self.tools, *tools})[:MOST_NAMES]
+        self.sections = sorted({*self.sections, *sections})[:MOST_NAMES]
+
+    def miss_of(self, call: Call) -> Miss | None:
+        prompt = call.input + call.cache_read + call.cache_write
+        if not prompt or call.kind not in (ASSISTANT, CACHE_WARM):
+            return None
+        self.has_cache |= call.input < prompt or call.kind == CACHE_WARM
+        missed = min(prompt, self.prompt) - call.cache_read
+        began, model = call.at - call.began_ms_ago, f"{call.provider}/{call.model}"
+        is_miss = missed > NOISE_TOKENS and self.has_cache and call.kind == ASSISTANT
+        found = self._explained(missed, began, model) if is_miss else None
+        self.prompt, self.began, self.model = prompt, began, model
+        if call.cache_write:
+            self.life = LONG_LIFE if call.cache_write_1h else SHORT_LIFE
+        if call.kind == ASSISTANT:
+            self.was_prompted, self.tools, self.sections = False, [], []
+        return found
+
+    def _explained(self, tokens: int, began: int, model: str) -> Miss:
+        """By the first reason that would have broken the cache without any of the later ones."""
+        miss = Miss(tokens, "unknown", max(began - self.began, 0), self.was_prompted)
+        if model != self.model:
+            miss.reason, miss.changed = "model", f"{self.model} to {model}"
+        elif miss.idle_ms > self.life:
+            miss.reason = "idle"
+        elif self.tools:
+            miss.reason, miss.changed = "tools", ", ".join(self.tools)
+        elif self.sections:
+            miss.reason, miss.changed = "prompt", ", ".join(self.sections)
+        miss.changed = miss.changed[: limits.NAME_CHARACTERS]
+        return miss

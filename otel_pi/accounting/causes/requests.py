@@ -1,0 +1,79 @@
+"""The part of the detail pass that fills in each call's `CallDetail`."""
+
+from msgspec import Struct, field
+
+from otel_pi import limits
+from otel_pi.accounting.causes.misses import MissFinder
+from otel_pi.accounting.context.intake import SKILL
+from otel_pi.accounting.context.prompt import INSTRUCTIONS, NO_PROMPT, SystemPrompt
+from otel_pi.accounting.context.sources import BUILTIN, Sources, label_of
+from otel_pi.accounting.delegation import values
+from otel_pi.accounting.facts import ASSISTANT, TOOL, Call, CallDetail, StartPart
+from otel_pi.sessions.bodies import Body, Named, decode_as
+
+_COST_KEYS = ("input", "output", "cacheRead", "cacheWrite")
+
+RecordedRates = tuple[float | None, float | None, float | None, float | None]
+
+
+class Requests(Struct, omit_defaults=True):
+    """It is saved with the read offset."""
+
+    misses: MissFinder = field(default_factory=MissFinder)
+    prompt: SystemPrompt | None = None
+    is_start_told: bool = False
+    has_copies: bool = False
+    # Those of the last reply's model, since a call shows only the rates of the types that it has.
+    rates: RecordedRates = (None, None, None, None)
+
+    def patch(self, system: Body, is_whole: bool) -> None:
+        before = self.prompt or NO_PROMPT
+        self.prompt, self.is_start_told = (NO_PROMPT if is_whole else before).patched(system), False
+        added = (decode_as(Named, raw) for raw in system.tools_added or ())
+        tools = [tool.name for tool in (*added, *(system.tools_removed or ())) if tool]
+        is_told_more = self.prompt.instructions != before.instructions
+        sections = [*(system.sections or ()), *[INSTRUCTIONS] * is_told_more]
+        self.misses.note_changes(map(values.name, tools), map(values.name, sections))
+
+    def detail_of(
+        self, call: Call, cost: object, is_copy: bool, sources: Sources, cwd: str
+    ) -> CallDetail:
+        """`cost` is the entry's `usage.cost`."""
+        if self.misses.model != f"{call.provider}/{call.model}":
+            self.rates = (None, None, None, None)
+        detail = CallDetail(
+            self._recorded_rates(call, values.table(cost)), self.misses.miss_of(call)
+        )
+        if call.kind != ASSISTANT or not (call.input or call.cache_read or call.cache_write):
+            return detail
+        if self.prompt and not self.is_start_told:
+            detail.start = _parts_of(self.prompt, sources, cwd)
+        detail.follows_copies = self.has_copies and not is_copy
+        # A copy belongs to another session, so the first request of this one has to tell again.
+        self.is_start_told, self.has_copies = not is_copy, is_copy
+        return detail
+
+    def _recorded_rates(self, call: Call, cost: values.Json) -> RecordedRates | None:
+        counts = call.input, call.output, call.cache_read, call.cache_write
+        parts = [values.number(cost.get(key), limits.DOLLARS_PER_CALL) for key in _COST_KEYS]
+        if not any(parts):
+            return None
+        plain, output, read, write = (
+            round((part or 0) * 1e6 / count, 6) if count else known
+            for part, count, known in zip(parts, counts, self.rates, strict=True)
+        )
+        self.rates = plain, output, read, write
+        return self.rates
+
+
+def _parts_of(prompt: SystemPrompt, sources: Sources, cwd: str) -> list[StartPart]:
+    parts: dict[tuple[str, str], StartPart] = {}
+    for item in prompt.items():
+        source = sources.of(item)
+        is_loose = item.kind in (TOOL, SKILL) and source != BUILTIN and ":" not in source
+        key = source, f"{item.kind} {label_of(item, cwd)}" * is_loose
+        part = parts.setdefault(key, StartPart(*key, 0))
+        part.tokens += item.tokens
+        if source != BUILTIN and item.kind in (TOOL, SKILL):
+            (part.tools if item.kind == TOOL else part.skills).append(item.name)
+    return list(parts.values())

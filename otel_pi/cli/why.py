@@ -1,0 +1,39 @@
+from typing import Any
+
+import click
+
+from otel_pi.cli.options import json_option, print_json, selection_options
+
+
+@click.command()
+@selection_options
+@json_option
+def why(as_json: bool, **selected: Any) -> None:
+    """Say where the money went, what changed, and what to change.
+
+    With --since, the period is compared with the one before it.
+
+    \b
+    Example:
+      otel-pi why --since 7d --project shop
+    """
+    from otel_pi.cli.logs import progress
+    from otel_pi.cli.reading import caught_up, read_in_detail
+    from otel_pi.queries.accounts import accounts_of
+    from otel_pi.queries.filters import Filters, selection_of
+    from otel_pi.queries.why import why_report
+
+    filters = Filters(**selected)
+    with caught_up(filters.root) as ingest:
+        accounts = accounts_of(ingest)
+        selection = selection_of(accounts, filters)
+        read_in_detail(ingest, selection.sessions)
+        with progress("Working out causes") as show:
+            found = why_report(accounts, selection, show)
+    if as_json:
+        print_json(found)
+    else:
+        from otel_pi.views.tables import console
+        from otel_pi.views.why import print_why
+
+        print_why(console(), found)

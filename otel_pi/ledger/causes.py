@@ -1,0 +1,46 @@
+"""The `causes` table. It is made, and brought up to date, only when someone asks why."""
+
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from otel_pi.accounting.causes.analysis import CAUSE_KEY, CauseRow
+from otel_pi.accounting.facts import identity
+from otel_pi.ledger.database import Ledger, insert_into
+from otel_pi.ledger.rollups import RollupTable
+
+CAUSES = RollupTable("causes", CauseRow, CAUSE_KEY)
+_SIGNATURES = """
+    SELECT session, sum(calls), total(cost), total(estimated), total(length(branch) + plan),
+        (SELECT max(number) FROM segments WHERE segments.session = spend.session),
+        session IN (SELECT session FROM files WHERE second_cursor IS NOT NULL)
+    FROM spend WHERE {} GROUP BY session
+"""
+
+
+def make_tables(ledger: Ledger) -> None:
+    exists = "SELECT 1 FROM sqlite_master WHERE name = 'causes'"
+    if ledger.one(exists):
+        return
+    with ledger.writing():
+        if not ledger.one(exists):
+            ledger.execute(CAUSES.definition())
+            ledger.execute("CREATE TABLE analysed (session INTEGER PRIMARY KEY, signature INTEGER)")
+
+
+def outdated(ledger: Ledger, edition: int, only: str | None) -> dict[int, int]:
+    """Each such session's new signature. `only` is a JSON array of the sessions to look at."""
+    among = "?1 IS NULL" if only is None else "session IN (SELECT value FROM json_each(?1))"
+    query = f"SELECT session, signature FROM analysed WHERE {among}"
+    stored = dict(ledger.execute(query, (only,)))
+    rows = ledger.execute(_SIGNATURES.format(among), (only,))
+    current = dict.fromkeys(stored, 0) | {row[0]: identity(edition, *row) for row in rows}
+    return {session: now for session, now in current.items() if stored.get(session) != now}
+
+
+def replace(ledger: Ledger, session: int, signature: int, rows: Sequence[CauseRow]) -> None:
+    ledger.execute("DELETE FROM causes WHERE session = ?", (session,))
+    insert = insert_into(CAUSES.name, CAUSES.columns)
+    ledger.execute_many(insert, [(session, *structs.astuple(row)) for row in rows])
+    upsert = "INSERT OR REPLACE INTO analysed (session, signature) VALUES (?, ?)"
+    ledger.execute(upsert, (session, signature))

@@ -1,0 +1,167 @@
+"""The causes of a selection's cost, and the measures that advice is made from."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from otel_pi import limits
+from otel_pi.accounting.causes.analysis import (
+    CACHE_MISS,
+    CAUSES,
+    REASON_END,
+    RUN,
+    CauseRow,
+    causes_of,
+)
+from otel_pi.accounting.facts import identity
+from otel_pi.accounting.prices import NO_PRICES
+from otel_pi.accounting.steps import CallStep, RunStep
+from otel_pi.accounting.timeline import replay
+from otel_pi.clock import QUARTER
+from otel_pi.ledger import causes
+from otel_pi.ledger.database import json_array
+from otel_pi.progress import Progress, no_progress
+from otel_pi.queries.accounts import Accounts
+from otel_pi.queries.answers import Answer, usd
+from otel_pi.queries.dimensions import IS_SUBSCRIBED
+from otel_pi.queries.rows import ExtraRow, selected_rows
+from otel_pi.queries.runs import facts_in_order
+from otel_pi.queries.selection import Period, Selection
+
+# So that others can write in between.
+SESSIONS_PER_COMMIT = 50
+
+
+class Cause(Answer, kw_only=True):
+    cause: str
+    # The tool, the source of a part of the start, or the reason of a miss. Often empty.
+    name: str
+    cost_usd: float
+    # A part of the cost: what follows from the sizes of layers, or from a price list.
+    estimated_usd: float
+
+
+class MissSum(Answer, kw_only=True):
+    count: int
+    tokens: int
+    cost_usd: float
+
+
+class MissReason(MissSum, kw_only=True):
+    reason: str
+    changed: str
+
+
+class CacheMisses(MissSum, kw_only=True):
+    reasons: list[MissReason]
+
+
+class MeasureSum(NamedTuple):
+    measure: str
+    name: str
+    # For a run, its session's number.
+    session: int
+    is_subscribed: bool
+    cost: float
+    estimated: float
+    tokens: int
+    times: int
+
+
+def analyse(accounts: Accounts, selection: Selection, progress: Progress = no_progress) -> None:
+    """Bring the causes up to date. It has to come first, outside any transaction."""
+    ledger = accounts.ledger
+    edition = identity(accounts.prices.edition, accounts.settings.anomalies)
+    only = None if selection.sessions is None else json_array(selection.sessions)
+    causes.make_tables(ledger)
+    with ledger.reading():
+        stale = list(causes.outdated(ledger, edition, only))
+    for start in range(0, len(stale), SESSIONS_PER_COMMIT):
+        with ledger.reading():
+            batch = causes.outdated(
+                ledger, edition, json_array(stale[start:][:SESSIONS_PER_COMMIT])
+            )
+            rows = {session: _rows_of(accounts, session) for session in batch}
+        with ledger.writing():
+            # `forget` may have come in between, and what it removed must not be put back.
+            causes.make_tables(ledger)
+            for session, signature in causes.outdated(ledger, edition, json_array(batch)).items():
+                is_same = signature == batch[session]
+                causes.replace(
+                    ledger,
+                    session,
+                    signature,
+                    rows[session] if is_same else _rows_of(accounts, session),
+                )
+        progress(start + len(batch), len(stale))
+
+
+def _rows_of(
+    accounts: Accounts, session: int, period: range = range(limits.LATEST_MS)
+) -> list[CauseRow]:
+    facts = list(facts_in_order(accounts.ledger, session))
+    steps = replay(facts, NO_PRICES, lambda *_: None, None)
+    numbers = {
+        run.trace.key: n for n, run in enumerate((s for s in steps if type(s) is RunStep), 1)
+    }
+    runs = {s.call.key: numbers.get(s.trace.key, 0) for s in steps if type(s) is CallStep}
+    return causes_of(facts, accounts.splitter, accounts.settings.anomalies, runs, period)
+
+
+def measure_sums(accounts: Accounts, selection: Selection) -> list[MeasureSum]:
+    since, until = selection.period
+    first, last = -(-since // QUARTER) * QUARTER, until // QUARTER * QUARTER
+    edges = {Period(since, min(first, until)), Period(max(last, since), until)}
+    cut = [row for edge in edges if edge.since < edge.until for row in _cut(accounts, edge)]
+    whole = selection._replace(period=Period(first, max(first, last)))
+    rows = selected_rows(accounts, causes.CAUSES, whole, cut, with_sessions=False)
+    query = f"""
+        SELECT r.measure, r.name, r.session * (r.measure = '{RUN}'), {IS_SUBSCRIBED},
+            total(r.cost), total(r.estimated), sum(r.tokens), sum(r.count)
+        FROM {rows.sql} GROUP BY 1, 2, 3, 4
+    """
+    return [MeasureSum(*row) for row in accounts.ledger.execute(query, rows.parameters)]
+
+
+def _cut(accounts: Accounts, edge: Period) -> Iterator[ExtraRow]:
+    query = "SELECT DISTINCT session FROM spend WHERE quarter = ?"
+    for session in accounts.ledger.column(query, edge.since // QUARTER):
+        yield from ((session, row) for row in _rows_of(accounts, session, range(*edge)))
+
+
+def causes_in(sums: list[MeasureSum]) -> list[Cause]:
+    """The costliest first."""
+    found: dict[tuple[str, str], list[MeasureSum]] = defaultdict(list)
+    for one in sums:
+        if one.measure in CAUSES:
+            name = one.name.partition(REASON_END)[0] if one.measure == CACHE_MISS else one.name
+            found[one.measure, name].append(one)
+    listed = (
+        Cause(
+            cause=cause,
+            name=name,
+            cost_usd=usd(sum(one.cost for one in parts)),
+            estimated_usd=usd(sum(one.estimated for one in parts)),
+        )
+        for (cause, name), parts in found.items()
+    )
+    return sorted((c for c in listed if c.cost_usd), key=lambda c: (-c.cost_usd, c.cause, c.name))
+
+
+def misses_in(sums: list[MeasureSum]) -> CacheMisses:
+    def summed(parts: list[MeasureSum]) -> MissSum:
+        count, tokens = sum(one.times for one in parts), sum(one.tokens for one in parts)
+        return MissSum(count=count, tokens=tokens, cost_usd=usd(sum(one.cost for one in parts)))
+
+    misses = [one for one in sums if one.measure == CACHE_MISS]
+    by_name: dict[str, list[MeasureSum]] = defaultdict(list)
+    for one in misses:
+        by_name[one.name].append(one)
+    reasons = [
+        MissReason(**summed(parts).fields(), reason=reason, changed=changed)
+        for name, parts in by_name.items()
+        for reason, _, changed in [name.partition(REASON_END)]
+    ]
+    return CacheMisses(
+        **summed(misses).fields(), reasons=sorted(reasons, key=lambda r: -r.cost_usd)
+    )

@@ -1,0 +1,191 @@
+"""Where the money went, what changed, and what to change."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from heapq import nlargest
+
+from otel_pi import clock
+from otel_pi.accounting.causes.advice import CheaperModel, Evidence, Measured, suggestions
+from otel_pi.accounting.causes.analysis import RUN
+from otel_pi.accounting.causes.what_if import OFFERED, REMOVED, USED
+from otel_pi.accounting.facts import SUBAGENT, Call
+from otel_pi.accounting.totals import Totals
+from otel_pi.ledger import sessions
+from otel_pi.pricing.lineup import can_stand_in, is_current, model_id
+from otel_pi.progress import Progress, no_progress
+from otel_pi.queries.accounts import Accounts
+from otel_pi.queries.answers import About, Amount, Answer, Range, about, amount, usd
+from otel_pi.queries.causes import (
+    CacheMisses,
+    Cause,
+    MeasureSum,
+    analyse,
+    causes_in,
+    measure_sums,
+    misses_in,
+)
+from otel_pi.queries.change import Change, change_of
+from otel_pi.queries.selection import Selection
+from otel_pi.queries.totals import totals_by, whole
+
+LISTED = 5
+# Only a model with at least this input rate is a premium one, for which another is suggested.
+PREMIUM_USD_PER_MILLION = 4.0
+# The suggested model is the dearest that costs at most this share.
+CHEAPER_SHARE = 0.65
+
+
+class CostlySession(About, kw_only=True):
+    cost_usd: float
+
+
+class CostlyRun(Answer, kw_only=True):
+    session_id: str
+    # What `session --run` takes.
+    number: int
+    requests: int
+    # Without its subagents that have a file, whose runs are listed by themselves.
+    cost_usd: float
+
+
+class AdviceGiven(Answer, kw_only=True):
+    id: str
+    saving_usd: float
+    title: str
+    evidence: str
+    action: str
+    # The ids of other advice given, with which it shares a part of its saving.
+    overlaps: list[str]
+
+
+class WhyReport(Amount, kw_only=True):
+    since: str | None
+    until: str | None
+    subscription_usd: float
+    causes: list[Cause]
+    cache_misses: CacheMisses
+    sessions: list[CostlySession]
+    runs: list[CostlyRun]
+    change: Change | None
+    advice: list[AdviceGiven]
+
+
+def why_report(
+    accounts: Accounts, selection: Selection, progress: Progress = no_progress
+) -> WhyReport:
+    ledger = accounts.ledger
+    analyse(accounts, selection, progress)
+    with ledger.reading():
+        sums, by_root = (
+            measure_sums(accounts, selection),
+            totals_by(accounts, ["session"], selection),
+        )
+        totals, causes = whole(accounts, selection, by_root.values()), causes_in(sums)
+        roots = nlargest(LISTED, ((t.cost, root) for (root,), t in by_root.items() if t.cost))
+        return WhyReport(
+            **amount(totals).fields(),
+            **Range.of(selection.period).fields(),
+            subscription_usd=usd(totals.subscription),
+            causes=causes,
+            cache_misses=misses_in(sums),
+            sessions=[
+                CostlySession(**about(sessions.get(ledger, root)).fields(), cost_usd=usd(cost))
+                for cost, root in roots
+            ],
+            runs=_costliest_runs(accounts, sums),
+            change=change_of(accounts, selection, causes) if selection.period.since else None,
+            advice=_advice(accounts, selection, sums, totals.cost - totals.subscription),
+        )
+
+
+def _costliest_runs(accounts: Accounts, sums: list[MeasureSum]) -> list[CostlyRun]:
+    costs: dict[tuple[int, str], float] = defaultdict(float)
+    requests = Counter[tuple[int, str]]()
+    for one in sums:
+        if one.measure == RUN:
+            costs[one.session, one.name] += one.cost
+            requests[one.session, one.name] += one.times
+    return [
+        CostlyRun(
+            session_id=sessions.get(accounts.ledger, session).id,
+            number=int(number),
+            requests=requests[session, number],
+            cost_usd=usd(costs[session, number]),
+        )
+        for session, number in nlargest(LISTED, costs, key=costs.__getitem__)
+    ]
+
+
+def _advice(
+    accounts: Accounts, selection: Selection, sums: list[MeasureSum], metered: float
+) -> list[AdviceGiven]:
+    measures: dict[str, dict[str, Measured]] = defaultdict(dict)
+    for one in sums:
+        if not one.is_subscribed and one.measure != RUN:
+            measures[one.measure][one.name] = Measured(one.cost, one.tokens, one.times)
+    used = _ever_used(accounts) if measures[REMOVED] else set()
+    found = suggestions(
+        Evidence(metered, measures, used, list(_cheaper_models(accounts, selection)))
+    )
+    return [
+        AdviceGiven(
+            id=row.id,
+            saving_usd=usd(given.saving),
+            title=given.title,
+            evidence=given.evidence,
+            action=given.action,
+            overlaps=sorted({o.id for o, _ in found if o is not row and o.saves_on & row.saves_on}),
+        )
+        for row, given in found
+    ]
+
+
+def _ever_used(accounts: Accounts) -> set[str]:
+    """A tool's use is known of every session, whether or not its causes have been worked out."""
+    ledger, query = (
+        accounts.ledger,
+        "SELECT DISTINCT measure, name FROM causes WHERE measure IN (?, ?)",
+    )
+    called = set(ledger.column("SELECT DISTINCT tool FROM activity"))
+    return {
+        name if measure == USED else name.rpartition("/")[0]
+        for measure, name in ledger.execute(query, (USED, OFFERED))
+        if measure == USED or name.rpartition("/")[2] in called
+    }
+
+
+def _cheaper_models(accounts: Accounts, selection: Selection) -> Iterator[CheaperModel]:
+    used = totals_by(accounts, ("provider", "model"), selection.narrowed("billing", "metered"))
+    for (provider, model), totals in used.items():
+        if totals.cost and (found := _next_cheaper(accounts, provider, model, totals)):
+            other, share = found
+            yield CheaperModel(
+                f"{provider}/{model}", totals.cost, f"{provider}/{other}", totals.cost * share
+            )
+
+
+def _next_cheaper(
+    accounts: Accounts, provider: str, model: str, used: Totals
+) -> tuple[str, float] | None:
+    """With the share of the model's list price that the same tokens would cost there."""
+    prices, now, own = accounts.prices, clock.now(), model_id(model)
+    card = prices.card(provider, model)
+    # A sum's size says nothing about its tier, just as with delegated work.
+    tokens = Call(0, now, 0, kind=SUBAGENT).with_spend(used.spend)
+    if not (card and card.rates(now).input >= PREMIUM_USD_PER_MILLION and card.estimate(tokens)):
+        return None
+    kin = {
+        name: its
+        for name in prices.models_of(provider)
+        if (its := model_id(name))[:2] == own[:2] and can_stand_in(its, own)
+    }
+    shares = (
+        (other.estimate(tokens) / card.estimate(tokens), its.version or (0, 0), name)
+        for name, its in kin.items()
+        if is_current(its, kin.values()) and (other := prices.card(provider, name))
+    )
+    # The newest generation first, since an older model of a higher line may cost more.
+    fitting = [
+        (version[0], share, name) for share, version, name in shares if 0 < share <= CHEAPER_SHARE
+    ]
+    return (max(fitting)[2], max(fitting)[1]) if fitting else None

@@ -1,0 +1,145 @@
+"""`otel-pi why` for a terminal."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+from rich.console import Console
+from rich.text import Text
+
+from otel_pi.accounting.causes.analysis import CACHE_MISS
+from otel_pi.queries.answers import Range
+from otel_pi.queries.causes import CacheMisses, Cause, MissReason
+from otel_pi.queries.change import Change, Difference
+from otel_pi.queries.why import AdviceGiven, WhyReport
+from otel_pi.text import counted, dollars, marked_dollars, printable, short_id
+from otel_pi.views.layout import MISS_REASONS, cost, covered
+from otel_pi.views.tables import bar, cell, grid, indented, share
+
+NAMES = {
+    "output": "Output",
+    "cache_miss": "Cache misses",
+    "start": "Start of context",
+    "prompts": "Prompts",
+    "replies": "Earlier replies",
+    "tool_results": "Tool results",
+    "summaries": "Summaries",
+    "cache_warming": "Cache warming",
+    "unexplained": "Unexplained",
+}
+SHOWN = 3
+
+
+def print_why(out: Console, report: WhyReport) -> None:
+    period = covered(Range(since=report.since, until=report.until))
+    out.print(Text.assemble((f"Where did {cost(report)} go?", "bold"), f"  {period}"))
+    if not report.causes:
+        out.print("Nothing with a known cost was spent.")
+    else:
+        print_causes(out, report.causes, report.cache_misses)
+        _print_costliest(out, report)
+    if report.change:
+        _print_change(out, report.change)
+    out.print("\nWhat should I change?", style="bold")
+    for number, advice in enumerate(report.advice, 1):
+        _print_advice(out, number, advice, report.advice)
+    if not report.advice:
+        is_plan = report.cost_usd and report.subscription_usd >= report.cost_usd
+        cause = (
+            "a plan costs the same however it is used"
+            if is_plan
+            else "no saving is worth the trouble"
+        )
+        out.print(f"There is nothing to change: {cause}.")
+
+
+def print_causes(out: Console, causes: Sequence[Cause], misses: CacheMisses) -> None:
+    groups: dict[str, list[Cause]] = defaultdict(list)
+    for cause in causes:
+        groups[cause.cause].append(cause)
+    sums = {name: sum(part.cost_usd for part in parts) for name, parts in groups.items()}
+    made = grid("left", "right", "right", "left")
+    for name in sorted(sums, key=lambda name: -sums[name]):
+        parts = groups[name]
+        named = [f"{part.name} {dollars(part.cost_usd)}" for part in parts if part.name][:SHOWN]
+        made.add_row(
+            NAMES[name],
+            marked_dollars(sums[name], False, any(part.estimated_usd for part in parts)),
+            share(sums[name], sum(sums.values())),
+            bar(sums[name], max(sums.values()), 6),
+            Text(printable(_reasons(misses) if name == CACHE_MISS else ", ".join(named)), "dim"),
+        )
+    out.print(indented(made))
+    if any(cause.estimated_usd for cause in causes):
+        out.print("  ~ marks an estimate; the rest is measured.", style="dim")
+
+
+def _reasons(misses: CacheMisses) -> str:
+    def told(one: MissReason) -> str:
+        changed = one.changed and f" ({one.changed})"
+        return f"{one.count:,} {MISS_REASONS[one.reason]}{changed} {dollars(one.cost_usd)}"
+
+    return ", ".join(map(told, misses.reasons[:SHOWN]))
+
+
+def _print_costliest(out: Console, report: WhyReport) -> None:
+    rows = [
+        (f"session {short_id(s.id)}", s.cost_usd, " · ".join(filter(None, (s.project, s.name))))
+        for s in report.sessions[: SHOWN * (len(report.sessions) > 1)]
+    ]
+    rows += [
+        (
+            f"session {short_id(r.session_id)} --run {r.number}",
+            r.cost_usd,
+            counted(r.requests, "request"),
+        )
+        for r in report.runs[:SHOWN]
+    ]
+    made = grid("left", "right", "right")
+    for command, usd, about in rows:
+        made.add_row(cell(command), dollars(usd), share(usd, report.cost_usd), cell(about, "dim"))
+    if rows:
+        out.print("\nThe costliest sessions and runs", style="bold")
+        out.print(indented(made))
+
+
+def _signed(usd: float) -> str:
+    return f"{'-' if usd < 0 else '+'}{dollars(abs(usd))}"
+
+
+def _print_change(out: Console, change: Change) -> None:
+    def listed(differences: Sequence[Difference]) -> str:
+        moved = [d for d in differences if d.change_usd][:SHOWN]
+        return ", ".join(f"{d.name} {_signed(d.change_usd)}" for d in moved) or "no change"
+
+    before = (
+        f"  {_signed(change.change_usd)} on the {dollars(change.previous_usd)} of {covered(change)}"
+    )
+    out.print(Text.assemble(("\nWhat changed?", "bold"), before))
+    if not change.previous_usd:
+        return
+    drivers = change.drivers
+    lines = {
+        "From": f"requests {_signed(drivers.requests_usd)}, context size"
+        f" {_signed(drivers.context_size_usd)}, rates and cache {_signed(drivers.rates_usd)}",
+        "Projects": listed(change.projects),
+        "Models": listed(change.models),
+        "Causes": listed([replace(d, name=NAMES[d.name].lower()) for d in change.causes]),
+    }
+    made = grid("left")
+    for label, text in lines.items():
+        made.add_row(Text(label, "dim"), printable(text))
+    out.print(indented(made))
+
+
+def _print_advice(
+    out: Console, number: int, advice: AdviceGiven, given: Sequence[AdviceGiven]
+) -> None:
+    shared = [str(n) for n, other in enumerate(given, 1) if other.id in advice.overlaps]
+    overlap = f" (overlaps with {', '.join(shared)})" if shared else ""
+    saving = f"saves about {dollars(advice.saving_usd)}"
+    out.print(
+        Text.assemble(f"{number}. ", (advice.title, "bold"), ": ", (saving, "green"), overlap)
+    )
+    for text, style in ((advice.evidence, "dim"), (advice.action, "")):
+        out.print(indented(Text(printable(text), style), 3))
