@@ -3,7 +3,10 @@
 import json
 
 import pytest
+from msgspec.structs import astuple
 
+from otel_pi.pricing import public
+from otel_pi.pricing.glance import glanced_card
 from tests.kit.sessions import now
 
 
@@ -77,3 +80,26 @@ def test_the_catalog_of_pis_own_installer_is_found(home):
     data = install / "releases/1.11.0/node_modules/@earendil-works/pi-ai/dist/providers/data"
     home.write(data / "acme.json", json.dumps({"api": {"chat:large": {"contextWindow": 77_000}}}))
     assert window(home, "acme", "large") == 77_000
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "openai", "google", "xai", "openrouter"])
+def test_a_glance_at_the_public_list_agrees_with_reading_it(provider):
+    models = [
+        m
+        for m in public.models_of(provider, None)[:120]
+        if public.listing_of(provider, m, None).card
+    ]
+    glanced = {model: card for model in models if (card := glanced_card(provider, model))}
+    assert len(glanced) > len(models) / 2
+    for model, card in glanced.items():
+        rough, exact = card.rates(now()), public.listing_of(provider, model, None).card.rates(now())
+        assert astuple(rough)[:4] == astuple(exact)[:4], model
+
+
+def test_a_wrong_rate_is_found_after_reports_that_had_none(home):
+    session = home.session()
+    model = {"provider": "anthropic", "model": "claude-sonnet-4-5"}
+    session.run(100_000, 0.3, **model)
+    assert home.json("report")["wrong_rates"] == []
+    home.session(at=session.at - 10**9).run(100_000, 30.0, **model)
+    assert [len(home.json("report")["wrong_rates"]) for _ in range(2)] == [1, 1]

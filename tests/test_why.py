@@ -179,7 +179,7 @@ def test_unused_packages_skills_and_servers_are_named_unless_any_session_used_th
     sizes = {"read": 1000, "mcp__docs__look": 20_000, "lint": 10_000}
     chat = Chat(session, 31_000, sizes, skills=skills(tidy="/w/skills/tidy/SKILL.md"))
     record(session, "setup", tools={"lint": "npm:pi-lint"}, skills={"tidy": "auto"})
-    for _ in range(20):
+    for _ in range(40):
         chat.run()
     action = advice()["unused_context"].action
     assert action == (

@@ -69,6 +69,8 @@ class Listing(Struct, frozen=True, omit_defaults=True):
 
     card: RateCard | None = None
     window: int | None = None
+    # Under no model's name, all those of the provider.
+    models: tuple[str, ...] = ()
 
 
 class Terms(Struct, frozen=True, array_like=True):

@@ -1,7 +1,10 @@
 """The `otel-pi` command. One module a command, each of which imports what it needs when it runs."""
 
+import gc
 import io
+import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -28,6 +31,8 @@ COMMANDS = (
     "demo",
     "guard",
 )
+# Each has closed all that it opened by the time it returns.
+READING_COMMANDS = ("report", "why", "session", "context", "budget", "prices")
 
 
 class Commands(click.Group):
@@ -69,12 +74,27 @@ def otel_pi() -> None:
     """
 
 
+def _exit_at_once() -> None:
+    """Taking the interpreter apart, object by object, would add a tenth to a report's time."""
+    # If the output cannot be written, the usual exit says so.
+    with suppress(OSError, ValueError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(0)
+
+
 def main() -> None:
+    # Imports make many objects and no garbage, and looking for some would take a tenth of a report.
+    gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A terminal without Unicode gets question marks, and still its figures.
         sys.stdout.reconfigure(errors="replace")
     try:
         otel_pi(prog_name="otel-pi")
+    except SystemExit as ended:
+        if not ended.code and "".join(sys.argv[1:2]) in READING_COMMANDS:
+            _exit_at_once()
+        raise
     except UserError as error:
         for line in (
             f"otel-pi: {error}",

@@ -9,19 +9,10 @@ from otel_pi.accounting.facts import identity
 from otel_pi.ingest import discover
 from otel_pi.ingest.exclusion import judged_by_memory
 from otel_pi.ingest.faults import Faults
-from otel_pi.ingest.read import Job, Reading, decode_cursor
-from otel_pi.ingest.record import (
-    PARTLY_READ,
-    record_facts,
-    record_flaws,
-    record_place,
-    saved_cursor,
-)
-from otel_pi.ingest.side_files import read_side_file
+from otel_pi.ingest.read import Job, Reading, decode_cursor, saved_cursor
 from otel_pi.ingest.workers import read_all
-from otel_pi.ledger import files, listings, meta, rates
+from otel_pi.ledger import files, listings, meta, pending, rates
 from otel_pi.ledger.database import Ledger
-from otel_pi.ledger.settle import UnreadChildrenError, settle
 from otel_pi.ledger.statements import ExternalFile
 from otel_pi.pricing.book import PriceBook
 from otel_pi.progress import Progress, no_progress
@@ -102,6 +93,11 @@ class Ingest:
         """Lists of jobs, each to be read and committed before the next, which it may lead to."""
         scanned_at, self.written = clock.now() if paths is None else 0, set()
         yield from self._rounds_of_one_scan(paths)
+        if pending.is_settled(self.ledger):
+            return
+        # Here and below: a report with nothing new to read is spared these imports.
+        from otel_pi.ledger.settle import UnreadChildrenError, settle
+
         try:
             settle(self.ledger, self.tariff, scanned_at)
         except UnreadChildrenError:
@@ -135,6 +131,8 @@ class Ingest:
             yield jobs
             look_further = self._learned_of_more
         for external, path in side_files:
+            from otel_pi.ingest.side_files import read_side_file
+
             read_side_file(self.ledger, external, path, scan, self.tariff)
         self._remember(scan, full)
 
@@ -190,6 +188,8 @@ class Ingest:
 
     def commit(self, jobs: Sequence[Job], readings: Sequence[Reading]) -> None:
         """Store facts together with the offsets that they were read up to."""
+        from otel_pi.ingest.record import PARTLY_READ, record_facts, record_flaws, record_place
+
         ledger, signatures = self.ledger, {}
         with ledger.writing():
             for job, as_read in zip(jobs, readings, strict=True):
@@ -216,13 +216,17 @@ class Ingest:
         if edition != self._price_edition and edition != meta.read(self.ledger).price_edition:
             with meta.changing(self.ledger) as values:
                 rates.reprice(self.ledger, self.prices.card, self.prices.terms)
-                values.price_edition = edition
+                values.price_edition, values.plausible_through = edition, 0
         if edition != self._price_edition:
             self.prices.listings.update(listings.load(self.ledger, edition))
         self._price_edition = edition
 
     def save_listings(self) -> None:
-        """The public price list is slow to load, so what was looked up in it is kept."""
+        """The public price list is slow to load, so what was found with it is kept."""
+        if self.prices.plausible_through > meta.read(self.ledger).plausible_through:
+            with meta.changing(self.ledger) as values:
+                if values.price_edition == self._price_edition:
+                    values.plausible_through = self.prices.plausible_through
         if unsaved := self.prices.take_new_listings():
             listings.save(self.ledger, self._price_edition, unsaved)
 

@@ -12,10 +12,11 @@ from otel_pi.accounting.facts import CACHE_WARM, Call, Fact, Statement
 from otel_pi.accounting.fold import Fold, ParserState
 from otel_pi.accounting.spend import Spend
 from otel_pi.ingest.beginning import parser_at_start, real_link_key, why_uncounted
+from otel_pi.ledger import sessions
+from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.packing import PackedFacts, pack
 from otel_pi.ledger.sessions import Description
 from otel_pi.sessions.blocks import Position, Reader
-from otel_pi.sessions.branches import branch_history
 from otel_pi.sessions.decode import PLAIN_TEXT, Flaw
 from otel_pi.sessions.entries import ChildUsage
 from otel_pi.sessions.git import Worktree
@@ -86,6 +87,13 @@ def cursor_at_start(session_id: str, cwd: str, started: int) -> bytes:
     )
 
 
+def saved_cursor(ledger: Ledger, cursor: bytes | None, session: int | None) -> bytes | None:
+    if cursor or not session:
+        return cursor or None
+    known = sessions.get(ledger, session)
+    return cursor_at_start(known.id, known.cwd, known.started)
+
+
 def without_names(packed: bytes) -> bytes:
     """The cursor of a forgotten session, whose file is read on only for its keys."""
     cursor = decode_cursor(packed)
@@ -153,6 +161,8 @@ def not_a_session(job: Job, flaws: list[Flaw]) -> Reading:
 
 def _add_branches(facts: list[Fact], worktree: Worktree) -> None:
     """Where the extension has not told them."""
+    from otel_pi.sessions.branches import branch_history
+
     history = branch_history(worktree)
     for fact in facts:
         if isinstance(fact, Call | Statement) and not fact.branch:

@@ -4,7 +4,7 @@ import logging
 
 from otel_pi.accounting.delegation.source import scope_of
 from otel_pi.accounting.prices import Tariff
-from otel_pi.ingest.read import Job, Reading, cursor_at_start, without_names
+from otel_pi.ingest.read import Job, Reading, without_names
 from otel_pi.ledger import files, seen, sessions, skips, statements
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.files import KnownFile
@@ -19,13 +19,6 @@ log = logging.getLogger(__name__)
 LOGGED_FLAWS_PER_READ = 20
 # In the place of a file's stat signature, so that it looks changed until it is read to its end.
 PARTLY_READ = 0
-
-
-def saved_cursor(ledger: Ledger, cursor: bytes | None, session: int | None) -> bytes | None:
-    if cursor or not session:
-        return cursor or None
-    known = sessions.get(ledger, session)
-    return cursor_at_start(known.id, known.cwd, known.started)
 
 
 def record_facts(ledger: Ledger, job: Job, reading: Reading, tariff: Tariff) -> int | None:

@@ -23,11 +23,7 @@ def withdraw_repeats(
 
     Only what has changed since segment `settled` is looked at, unless all is to count as new.
     """
-    since = (
-        0
-        if is_all_new
-        else ledger.one("SELECT min(first_at) FROM segments WHERE number > ?", settled)
-    )
+    since = 0 if is_all_new else segments.earliest_after(ledger, settled)
     if since is None:
         return {}
     rows = ledger.execute(

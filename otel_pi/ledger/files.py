@@ -1,6 +1,7 @@
 """Which files have been read, and how far."""
 
 import os
+import sys
 from typing import NamedTuple
 
 from otel_pi.ledger import pending
@@ -22,7 +23,9 @@ _INSERT = insert_into("files", ("path", *KnownFile._fields)) + " ON CONFLICT DO 
 
 def stat_signatures(ledger: Ledger) -> dict[str, int]:
     rows = ledger.execute("SELECT path, stat_signature FROM files")
-    return {os.fsdecode(path): signature for path, signature in rows}
+    # As `os.fsdecode` does, in half the time.
+    encoding = sys.getfilesystemencoding()
+    return {path.decode(encoding, "surrogateescape"): signature for path, signature in rows}
 
 
 def known(ledger: Ledger, path: str) -> KnownFile | None:

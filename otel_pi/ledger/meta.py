@@ -40,6 +40,8 @@ class Meta(Struct, gc=False):
     backfill_until: int | None
     # The user's multipliers and overrides, which `rates` reads and writes.
     terms: bytes | None
+    # Up to this segment, no recorded cost is far from its model's published price.
+    plausible_through: int
 
 
 _COLUMNS = Meta.__struct_fields__

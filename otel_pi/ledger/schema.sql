@@ -19,7 +19,8 @@ CREATE TABLE meta (
     history_end INTEGER NOT NULL DEFAULT 0,
     history_sent INTEGER NOT NULL DEFAULT 0,
     backfill_until INTEGER,
-    terms BLOB
+    terms BLOB,
+    plausible_through INTEGER NOT NULL DEFAULT 0
 );
 
 -- How far each file has been read. `session` is null for a file that is none.

@@ -110,6 +110,12 @@ def last_number(ledger: Ledger) -> int:
     return int(ledger.one("SELECT seq FROM sqlite_sequence WHERE name = 'segments'") or 0)
 
 
+def earliest_after(ledger: Ledger, number: int) -> int | None:
+    """The time of the earliest fact in any later segment."""
+    earliest: int | None = ledger.one("SELECT min(first_at) FROM segments WHERE number > ?", number)
+    return earliest
+
+
 def count_streamed(ledger: Ledger, after: int) -> int:
     return int(ledger.one("SELECT total(size) FROM segments WHERE number > ? AND streamed", after))
 

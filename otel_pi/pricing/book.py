@@ -42,6 +42,7 @@ class PriceBook:
             self._cards: dict[tuple[str, str], RateCard | None] = {}
             # Whoever keeps these between runs adds what it has, and takes what is new.
             self.listings: dict[tuple[str, str], Listing] = {}
+            self.plausible_through = 0
             self._new_listings: dict[tuple[str, str], Listing] = {}
         return edition
 
@@ -51,11 +52,7 @@ class PriceBook:
 
     def models_of(self, provider: str) -> list[str]:
         """From Pi's catalog, else from the public list."""
-        if listed := self.catalog.models_of(provider):
-            return listed
-        from otel_pi.pricing.public import models_of
-
-        return models_of(provider, self.download)
+        return self.catalog.models_of(provider) or list(self._listing(provider, "").models)
 
     def window(self, provider: str, model: str) -> int | None:
         if window := self.catalog.window(provider, model):
@@ -63,14 +60,19 @@ class PriceBook:
         name = self._public_name(*self.resolve(provider, model)[:2])
         return (self.catalog.window(*name) or self._listing(*name).window) if name else None
 
-    def known_card(self, provider: str, model: str) -> RateCard | None:
+    def known_card(self, provider: str, model: str, roughly: bool = False) -> RateCard | None:
         """The price that others publish, which no typo in the user's own files can have changed."""
         name = self._public_name(provider, model)
         if name is None or vendors.is_named_free(model):
             return None
         published = (info for info in self.catalog.entries(*name) if info.origin != "models.json")
         cards = (pi_card(i.origin, "/".join(name), i.cost) for i in published if i.cost)
-        return next(cards, None) or self._listing(*name).card
+        card = next(cards, None)
+        if roughly and not (card or self.download or name in self.listings):
+            from otel_pi.pricing.glance import glanced_card
+
+            card = glanced_card(*name)
+        return card or self._listing(*name).card
 
     def take_new_listings(self) -> dict[tuple[str, str], Listing]:
         new, self._new_listings = self._new_listings, {}

@@ -56,6 +56,8 @@ def _providers(downloaded: Download | None) -> list[types.Provider]:
 def listing_of(provider: str, model: str, downloaded: Download | None) -> Listing:
     """Without a provider, the model is looked for in its maker's list."""
     providers = _providers(downloaded)
+    if not model:
+        return Listing(models=tuple(models_of(provider, downloaded)))
     if provider:
         listed = next((p for p in providers if p.id == PUBLIC_IDS.get(provider)), None)
     else:

@@ -18,13 +18,13 @@ from otel_pi.accounting.prices import NO_PRICES
 from otel_pi.accounting.steps import CallStep, RunStep
 from otel_pi.accounting.timeline import replay
 from otel_pi.clock import QUARTER
-from otel_pi.ledger import causes
+from otel_pi.ledger import causes, sessions
 from otel_pi.ledger.database import json_array
 from otel_pi.progress import Progress, no_progress
 from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.answers import Answer, usd
 from otel_pi.queries.dimensions import IS_SUBSCRIBED
-from otel_pi.queries.rows import ExtraRow, selected_rows
+from otel_pi.queries.rows import ExtraRow, Rows, selected_rows
 from otel_pi.queries.runs import facts_in_order
 from otel_pi.queries.selection import Period, Selection
 
@@ -56,11 +56,18 @@ class CacheMisses(MissSum, kw_only=True):
     reasons: list[MissReason]
 
 
+class CostlyRun(Answer, kw_only=True):
+    session_id: str
+    # What `session --run` takes.
+    number: int
+    requests: int
+    # Without its subagents that have a file, whose runs are listed by themselves.
+    cost_usd: float
+
+
 class MeasureSum(NamedTuple):
     measure: str
     name: str
-    # For a run, its session's number.
-    session: int
     is_subscribed: bool
     cost: float
     estimated: float
@@ -108,19 +115,38 @@ def _rows_of(
     return causes_of(facts, accounts.splitter, accounts.settings.anomalies, runs, period)
 
 
-def measure_sums(accounts: Accounts, selection: Selection) -> list[MeasureSum]:
+def cause_rows(accounts: Accounts, selection: Selection) -> Rows:
     since, until = selection.period
     first, last = -(-since // QUARTER) * QUARTER, until // QUARTER * QUARTER
     edges = {Period(since, min(first, until)), Period(max(last, since), until)}
     cut = [row for edge in edges if edge.since < edge.until for row in _cut(accounts, edge)]
     whole = selection._replace(period=Period(first, max(first, last)))
-    rows = selected_rows(accounts, causes.CAUSES, whole, cut, with_sessions=False)
+    return selected_rows(accounts, causes.CAUSES, whole, cut, with_sessions=False)
+
+
+def measure_sums(accounts: Accounts, rows: Rows) -> list[MeasureSum]:
     query = f"""
-        SELECT r.measure, r.name, r.session * (r.measure = '{RUN}'), {IS_SUBSCRIBED},
+        SELECT r.measure, r.name, {IS_SUBSCRIBED},
             total(r.cost), total(r.estimated), sum(r.tokens), sum(r.count)
-        FROM {rows.sql} GROUP BY 1, 2, 3, 4
+        FROM {rows.sql} AND r.measure != '{RUN}' GROUP BY 1, 2, 3
     """
     return [MeasureSum(*row) for row in accounts.ledger.execute(query, rows.parameters)]
+
+
+def costliest_runs(accounts: Accounts, rows: Rows, most: int) -> list[CostlyRun]:
+    query = f"""
+        SELECT r.session, r.name, sum(r.count), total(r.cost) FROM {rows.sql}
+        AND r.measure = '{RUN}' GROUP BY 1, 2 ORDER BY 4 DESC LIMIT {most:d}
+    """
+    return [
+        CostlyRun(
+            session_id=sessions.get(accounts.ledger, session).id,
+            number=int(number),
+            requests=requests,
+            cost_usd=usd(cost),
+        )
+        for session, number, requests, cost in accounts.ledger.execute(query, rows.parameters)
+    ]
 
 
 def _cut(accounts: Accounts, edge: Period) -> Iterator[ExtraRow]:

@@ -7,7 +7,7 @@ from otel_pi import clock
 from otel_pi.accounting.totals import Totals
 from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.answers import Answer, Range, usd
-from otel_pi.queries.causes import Cause, causes_in, measure_sums
+from otel_pi.queries.causes import Cause, cause_rows, causes_in, measure_sums
 from otel_pi.queries.selection import Period, Selection
 from otel_pi.queries.totals import totals_by
 from otel_pi.text import UNKNOWN
@@ -63,7 +63,7 @@ def change_of(accounts: Accounts, selection: Selection, causes: list[Cause]) -> 
     def by(place: int) -> list[Difference]:
         return _differences(*([(k[place], t.cost) for k, t in found.items()] for found in groups))
 
-    earlier = causes_in(measure_sums(accounts, before))
+    earlier = causes_in(measure_sums(accounts, cause_rows(accounts, before)))
     return Change(
         **Range.of(before.period).fields(),
         previous_usd=usd(then.cost),

@@ -11,7 +11,7 @@ from otel_pi.ledger import segments
 from otel_pi.ledger.sessions import Session
 from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.answers import About, Answer, about
-from otel_pi.queries.causes import Cause, analyse, causes_in, measure_sums
+from otel_pi.queries.causes import Cause, analyse, cause_rows, causes_in, measure_sums
 from otel_pi.queries.selection import Selection
 
 TOO_OLD = "This session does not hold its system prompt, which Pi saves since 0.86."
@@ -63,7 +63,7 @@ def context_report(accounts: Accounts, session: Session) -> ContextReport:
     ledger, own = accounts.ledger, Selection(sessions=[session.number])
     analyse(accounts, own)
     with ledger.reading():
-        causes = causes_in(measure_sums(accounts, own))
+        causes = causes_in(measure_sums(accounts, cause_rows(accounts, own)))
         found, facts = files_of(ledger, session), list(segments.owned_facts(ledger, session.number))
     return report_of(accounts, about(session), ContextReader().read(session, found), facts, causes)
 

@@ -1,11 +1,9 @@
 """Where the present month is heading, if it goes on as it has gone so far."""
 
 from otel_pi import clock
-from otel_pi.accounting import budget as policy
 from otel_pi.accounting.totals import Totals
 from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.answers import Answer, usd
-from otel_pi.queries.budgets import Scopes
 from otel_pi.queries.selection import Selection
 
 
@@ -22,6 +20,9 @@ def forecast_for(accounts: Accounts, selection: Selection, totals: Totals) -> Fo
     start, end = clock.month_of(now)
     if selection.period.since != start or selection.period.until <= now:
         return None
+    from otel_pi.accounting import budget as policy
+    from otel_pi.queries.budgets import Scopes
+
     # The first hours of a month say little about the rest.
     to_come = (end - now) / max(now - start, clock.DAY)
     scopes = Scopes(accounts, now)

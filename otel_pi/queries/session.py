@@ -24,7 +24,15 @@ from otel_pi.ledger.sessions import Session
 from otel_pi.queries import gaps
 from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.answers import About, Amount, Answer, TokenCounts, about, amount, usd
-from otel_pi.queries.causes import CacheMisses, Cause, analyse, causes_in, measure_sums, misses_in
+from otel_pi.queries.causes import (
+    CacheMisses,
+    Cause,
+    analyse,
+    cause_rows,
+    causes_in,
+    measure_sums,
+    misses_in,
+)
 from otel_pi.queries.runs import Work, start_of_recent_runs, work_of
 from otel_pi.queries.selection import Period, Selection
 from otel_pi.queries.waterfall import Bar, waterfall
@@ -116,7 +124,7 @@ def session_report(accounts: Accounts, session: Session, since: int = 0) -> Sess
         family = sessions.with_descendants(ledger, [session.number])
     analyse(accounts, selection := Selection(Period(since), sessions=family))
     with ledger.reading():
-        sums = measure_sums(accounts, selection)
+        sums = measure_sums(accounts, cause_rows(accounts, selection))
         splitter, (runs, between) = accounts.splitter, work_of(accounts, session)
         kept = {n: work for n, work in enumerate(runs) if work.run and work.run.end > since}
         has_between = not since and bool(between.steps or between.children)

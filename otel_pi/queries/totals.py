@@ -53,7 +53,8 @@ def _summed(
     accounts: Accounts, by: Sequence[str], rows: Rows, with_gaps: set[int]
 ) -> dict[Group, Totals]:
     groups = [dimension(accounts, name).sql for name in by]
-    columns = ", ".join([*groups, *(_SUMS[name] for name in Totals.__struct_fields__)])
+    sums = _SUMS if with_gaps else _SUMS | {"gaps": "0"}
+    columns = ", ".join([*groups, *(sums[name] for name in Totals.__struct_fields__)])
     grouping = f"GROUP BY {', '.join(groups)}" if groups else ""
     found = accounts.ledger.execute(
         f"SELECT {columns} FROM {rows.sql} {grouping}",

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache, partial
+from typing import TYPE_CHECKING
 
 from msgspec import UNSET, UnsetType
 
@@ -16,7 +17,6 @@ from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.answers import Figures, Range, about, figures, usd
 from otel_pi.queries.dates import whole_of
 from otel_pi.queries.dimensions import TAG, TIME_UNITS
-from otel_pi.queries.family import Family, Member
 from otel_pi.queries.forecast import Forecast, forecast_for
 from otel_pi.queries.selection import ALL_TIME, EVERYTHING, Period, Selection
 from otel_pi.queries.totals import (
@@ -30,6 +30,9 @@ from otel_pi.queries.totals import (
 )
 from otel_pi.queries.wrong_rates import WrongRate, wrong_rates
 from otel_pi.text import UNKNOWN
+
+if TYPE_CHECKING:
+    from otel_pi.queries.family import Family, Member
 
 
 class UsageTotals(Figures, kw_only=True):
@@ -223,14 +226,18 @@ def _session_rows(
     known = {session.number: session for session in listed}
     if selection.period == ALL_TIME:
         roots = {n: Totals() for n in members if n in known and known[n].parent is None} | roots
-    family = Family(accounts, selection, listed) if tree else None
+    family = None
+    if tree:
+        from otel_pi.queries.family import Family
+
+        family = Family(accounts, selection, listed)
     return [
         _session_row(known.get(number) or sessions.get(ledger, number), totals, family)
         for number, totals in roots.items()
     ]
 
 
-def _session_row(root: Session, totals: Totals, family: Family | None) -> SessionRow:
+def _session_row(root: Session, totals: Totals, family: "Family | None") -> SessionRow:
     return SessionRow(
         **about(root).fields(),
         **figures(totals).fields(),
@@ -241,7 +248,7 @@ def _session_row(root: Session, totals: Totals, family: Family | None) -> Sessio
     )
 
 
-def _subagent_row(child: Member) -> SubagentRow:
+def _subagent_row(child: "Member") -> SubagentRow:
     known = about(child.session).fields() if child.session else {}
     known |= {"agent": child.agent, "model": child.model}
     return SubagentRow(

@@ -1,12 +1,11 @@
 """Where the money went, what changed, and what to change."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from heapq import nlargest
 
 from otel_pi import clock
 from otel_pi.accounting.causes.advice import CheaperModel, Evidence, Measured, suggestions
-from otel_pi.accounting.causes.analysis import RUN
 from otel_pi.accounting.causes.what_if import OFFERED, REMOVED, USED
 from otel_pi.accounting.facts import SUBAGENT, Call
 from otel_pi.accounting.totals import Totals
@@ -18,9 +17,12 @@ from otel_pi.queries.answers import About, Amount, Answer, Range, about, amount,
 from otel_pi.queries.causes import (
     CacheMisses,
     Cause,
+    CostlyRun,
     MeasureSum,
     analyse,
+    cause_rows,
     causes_in,
+    costliest_runs,
     measure_sums,
     misses_in,
 )
@@ -36,15 +38,6 @@ CHEAPER_SHARE = 0.65
 
 
 class CostlySession(About, kw_only=True):
-    cost_usd: float
-
-
-class CostlyRun(Answer, kw_only=True):
-    session_id: str
-    # What `session --run` takes.
-    number: int
-    requests: int
-    # Without its subagents that have a file, whose runs are listed by themselves.
     cost_usd: float
 
 
@@ -76,10 +69,8 @@ def why_report(
     ledger = accounts.ledger
     analyse(accounts, selection, progress)
     with ledger.reading():
-        sums, by_root = (
-            measure_sums(accounts, selection),
-            totals_by(accounts, ["session"], selection),
-        )
+        rows, by_root = cause_rows(accounts, selection), totals_by(accounts, ["session"], selection)
+        sums = measure_sums(accounts, rows)
         totals, causes = whole(accounts, selection, by_root.values()), causes_in(sums)
         roots = nlargest(LISTED, ((t.cost, root) for (root,), t in by_root.items() if t.cost))
         return WhyReport(
@@ -92,28 +83,10 @@ def why_report(
                 CostlySession(**about(sessions.get(ledger, root)).fields(), cost_usd=usd(cost))
                 for cost, root in roots
             ],
-            runs=_costliest_runs(accounts, sums),
+            runs=costliest_runs(accounts, rows, LISTED),
             change=change_of(accounts, selection, causes) if selection.period.since else None,
             advice=_advice(accounts, selection, sums, totals.cost - totals.subscription),
         )
-
-
-def _costliest_runs(accounts: Accounts, sums: list[MeasureSum]) -> list[CostlyRun]:
-    costs: dict[tuple[int, str], float] = defaultdict(float)
-    requests = Counter[tuple[int, str]]()
-    for one in sums:
-        if one.measure == RUN:
-            costs[one.session, one.name] += one.cost
-            requests[one.session, one.name] += one.times
-    return [
-        CostlyRun(
-            session_id=sessions.get(accounts.ledger, session).id,
-            number=int(number),
-            requests=requests[session, number],
-            cost_usd=usd(costs[session, number]),
-        )
-        for session, number in nlargest(LISTED, costs, key=costs.__getitem__)
-    ]
 
 
 def _advice(
@@ -121,7 +94,7 @@ def _advice(
 ) -> list[AdviceGiven]:
     measures: dict[str, dict[str, Measured]] = defaultdict(dict)
     for one in sums:
-        if not one.is_subscribed and one.measure != RUN:
+        if not one.is_subscribed:
             measures[one.measure][one.name] = Measured(one.cost, one.tokens, one.times)
     used = _ever_used(accounts) if measures[REMOVED] else set()
     found = suggestions(

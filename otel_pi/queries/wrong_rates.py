@@ -7,7 +7,7 @@ from otel_pi import clock
 from otel_pi.accounting.facts import SUBAGENT, Call
 from otel_pi.accounting.prices import RateCard
 from otel_pi.accounting.spend import TOKEN_TYPES
-from otel_pi.ledger import rates, rollups
+from otel_pi.ledger import meta, rates, rollups, segments
 from otel_pi.ledger.rates import ModelName
 from otel_pi.ledger.rollups import SPEND
 from otel_pi.queries.accounts import Accounts
@@ -34,10 +34,20 @@ class WrongRate(Answer, kw_only=True):
 def wrong_rates(accounts: Accounts, selection: Selection = EVERYTHING) -> list[WrongRate]:
     ledger, found = accounts.ledger, dict[ModelName, WrongRate]()
     with ledger.reading():
-        cards = _published_prices(accounts)
-        for calls, summed in _rows_far_off(accounts, selection, cards):
+        checked, last = meta.read(ledger).plausible_through, segments.last_number(ledger)
+        if (since := segments.earliest_after(ledger, checked)) is None:
+            return []
+        unchecked = (
+            selection._replace(period=selection.period.starting_by(since - since % clock.QUARTER))
+            if checked
+            else selection
+        )
+        doubted = list(_rows_far_off(accounts, unchecked, _published_prices(accounts)))
+        names = {(summed.provider, summed.model) for _, summed in doubted}
+        cards = {name: card for name in names if (card := accounts.prices.known_card(*name))}
+        for calls, summed in doubted:
             name = summed.provider, summed.model
-            listed = cards[name].estimate(summed)
+            listed = cards[name].estimate(summed) if name in cards else 0.0
             recorded = summed.cost or 0.0
             if listed and not listed / MOST_TIMES_OFF <= recorded <= listed * MOST_TIMES_OFF:
                 wrong = found.setdefault(
@@ -46,6 +56,8 @@ def wrong_rates(accounts: Accounts, selection: Selection = EVERYTHING) -> list[W
                 wrong.calls += calls
                 wrong.recorded_usd = usd(wrong.recorded_usd + recorded)
                 wrong.listed_usd = usd(wrong.listed_usd + listed)
+    if not found and selection == EVERYTHING:
+        accounts.prices.plausible_through = last
     for name, wrong in found.items():
         _describe(wrong, cards[name])
     return sorted(found.values(), key=lambda wrong: -abs(wrong.recorded_usd - wrong.listed_usd))
@@ -57,7 +69,7 @@ def _published_prices(accounts: Accounts) -> dict[ModelName, RateCard]:
         name: card
         for name in rollups.models_with_recorded_cost(accounts.ledger)
         if not ((terms := tariff.terms(*name)) and terms.override)
-        if (card := accounts.prices.known_card(*name))
+        if (card := accounts.prices.known_card(*name, roughly=True))
     }
 
 

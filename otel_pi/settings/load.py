@@ -77,7 +77,8 @@ def read_text(path: str) -> str:
 
 
 def read_config(path: str) -> dict[str, Any]:
-    text = read_text(path)
+    if not (text := read_text(path)):
+        return {}
     try:
         return msgspec.toml.decode(text)  # type: ignore[no-any-return]
     except msgspec.DecodeError as error:

@@ -1,10 +1,14 @@
 """Shared parts of terminal output. Text from sessions goes through `cell`, and so stays text."""
 
+from collections.abc import Iterator, Sequence
 from typing import IO, Literal
 
 from rich import box
-from rich.console import Console
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console, ConsoleOptions
 from rich.padding import Padding
+from rich.segment import Segment
+from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
@@ -38,6 +42,32 @@ def table(*headings: str) -> Table:
     return made
 
 
+class LongTable:
+    """It looks like `table`, and is drawn ten times as fast. A row is a name, figures and a bar."""
+
+    def __init__(self, *headings: str) -> None:
+        self._rows: list[tuple[Sequence[str], str, bool]] = [(headings, "", True)]
+
+    def add_row(self, *cells: str, bar: str = "", is_bold: bool = False) -> None:
+        self._rows.append((cells, bar, is_bold))
+
+    def __rich_console__(self, out: Console, options: ConsoleOptions) -> Iterator[Segment]:
+        names, *figures = zip(*(cells for cells, _, _ in self._rows), strict=True)
+        widths = [max(map(len, column)) + 2 for column in figures]
+        rest = sum(widths) + 2 + max(len(bar) for _, bar, _ in self._rows)
+        room = max(min(max(map(cell_len, names)), options.max_width - rest), 8)
+        rule = ("-" if options.ascii_only else "─") * (room + rest)
+        bold, cyan = Style(bold=True), Style(color="cyan")
+        for place, ((name, *cells), bar, is_bold) in enumerate(self._rows):
+            name = printable(name)
+            name = set_cell_size(name, room - 1) + "…" if cell_len(name) > room else name
+            line = set_cell_size(name, room) + "".join(map(str.rjust, cells, widths))
+            yield Segment(line, bold if is_bold else None)
+            if bar:
+                yield Segment(f"  {bar}", cyan)
+            yield Segment("\n" if place else f"\n{rule}\n")
+
+
 def grid(*justified: Literal["left", "right"]) -> Table:
     """A table without headings. After the columns given comes one more, which may wrap."""
     made = Table.grid(padding=(0, 2, 0, 0))
@@ -52,8 +82,12 @@ def indented(shown: Table | Text, spaces: int = 2) -> Padding:
 
 
 def bar(part: float, largest: float, width: int) -> Text:
+    return Text(bar_text(part, largest, width), "cyan", no_wrap=True)
+
+
+def bar_text(part: float, largest: float, width: int) -> str:
     eighths = round(8 * width * part / largest) if largest else 0
-    return Text(("█" * (eighths // 8) + _EIGHTHS[eighths % 8]).rstrip(), "cyan", no_wrap=True)
+    return ("█" * (eighths // 8) + _EIGHTHS[eighths % 8]).rstrip()
 
 
 def share(part: float, whole: float) -> str:

@@ -12,7 +12,7 @@ from otel_pi.queries.usage import Row, SessionRow, ToolRow, UsageReport, UsageTo
 from otel_pi.text import UNKNOWN, compact, counted, dollars, short_id
 from otel_pi.views.layout import WIDE, cost, covered
 from otel_pi.views.prices import print_wrong_rates
-from otel_pi.views.tables import bar, cell, share, table
+from otel_pi.views.tables import LongTable, bar, bar_text, cell, share, table
 
 
 def print_report(out: Console, report: UsageReport, limit: int) -> None:
@@ -48,11 +48,11 @@ def print_report(out: Console, report: UsageReport, limit: int) -> None:
     print_wrong_rates(out, report.wrong_rates)
 
 
-def _groups(report: UsageReport, rows: list[Row], width: int) -> Table:
+def _groups(report: UsageReport, rows: list[Row], width: int) -> LongTable:
     """Each subtotal heads the rows that it adds up, which are indented under it."""
     by, whole = report.dimensions, report.totals.cost_usd
     heading = " / ".join("Week of" if name == "week" else name.capitalize() for name in by)
-    made = table(heading, ">Turns", ">Input", ">Cached", ">Output", ">Cost", ">Share", "")
+    made = LongTable(heading, "Turns", "Input", "Cached", "Output", "Cost", "Share")
     above = {tuple(row.keys.values()): row for row in report.subtotals}
     largest = max(row.cost_usd for row in rows)
     for leaf in rows:
@@ -63,17 +63,15 @@ def _groups(report: UsageReport, rows: list[Row], width: int) -> Table:
             name, value = by[depth], values[depth] or UNKNOWN
             is_cut = row.partial and name in TIME_UNITS
             made.add_row(
-                cell(
-                    "  " * depth + (short_id(value) if name == "session" else value) + "*" * is_cut
-                ),
+                "  " * depth + (short_id(value) if name == "session" else value) + "*" * is_cut,
                 f"{row.turns:,}",
                 compact(tokens.spend.prompt),
                 share(tokens.cache_read, tokens.spend.prompt),
                 compact(tokens.output),
                 cost(row),
                 share(row.cost_usd, whole),
-                bar(row.cost_usd, largest, width) if row is leaf else "",
-                style="" if row is leaf else "bold",
+                bar=bar_text(row.cost_usd, largest, width) if row is leaf else "",
+                is_bold=row is not leaf,
             )
     return made
 

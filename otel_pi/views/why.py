@@ -38,7 +38,7 @@ def print_why(out: Console, report: WhyReport) -> None:
     else:
         print_causes(out, report.causes, report.cache_misses)
         _print_costliest(out, report)
-    if report.change:
+    if report.change and (report.cost_usd or report.change.previous_usd):
         _print_change(out, report.change)
     out.print("\nWhat should I change?", style="bold")
     for number, advice in enumerate(report.advice, 1):

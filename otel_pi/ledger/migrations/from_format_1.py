@@ -73,7 +73,8 @@ CREATE TABLE meta (
     history_end INTEGER NOT NULL DEFAULT 0,
     history_sent INTEGER NOT NULL DEFAULT 0,
     backfill_until INTEGER,
-    terms BLOB
+    terms BLOB,
+    plausible_through INTEGER NOT NULL DEFAULT 0
 );
 CREATE TABLE readers (name TEXT PRIMARY KEY, cursor INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE served_spend (
