@@ -211,3 +211,37 @@ def test_a_running_guard_follows_the_time_zone(home):
         zone.unlink()
         zone.symlink_to("/usr/share/zoneinfo/Etc/GMT")
         assert west != ask()["spend_usd"]["daily"] == home.json("budget")["spend_usd"]["daily"]
+
+
+def test_a_child_that_codemode_started_counts_once(books, folder):
+    parent = folder.session()
+    parent.prompt()
+    parent.reply(10, 0.5, calls=["codemode"])
+    child = Session(parent.stem / "a1b2c3d4/run-0", at=parent.at + 100, name="session.jsonl")
+    child.run(700, 1.0)
+    child.reply(900, 2.0)
+    parent.result(after=2000, usage=usage(1600, 3.0))
+    assert costs(books.report()) == {parent.id: 3.5}
+
+
+@pytest.mark.parametrize("delegate", [subagents.omp_task, subagents.nicobailon])
+def test_a_child_counts_once_when_only_a_fork_of_a_fork_tells_of_it(books, folder, delegate):
+    first = folder.session()
+    first.prompt()
+    delegate(first, 100, 1.0)
+    # pi-subagents' later result names the file.
+    first.entries = first.entries[:4]
+    second = first.fork()
+    second.fork().run(cost=2.0)
+    for gone in (first, second):
+        gone.path.unlink()
+    assert books.report()["totals"]["cost_usd"] == 3.0
+
+
+def test_a_subagent_that_leaves_neither_a_file_nor_a_figure_marks_the_total(books, folder):
+    parent = folder.session()
+    parent.prompt()
+    parent.reply(10, 0.5, calls=["spawn_agent"])
+    assert not books.report()["totals"]["lower_bound"]
+    parent.result("The agent has finished.")
+    assert books.report()["totals"]["lower_bound"]
