@@ -225,7 +225,11 @@ def test_a_child_that_codemode_started_counts_once(books, folder):
 
 
 @pytest.mark.parametrize("delegate", [subagents.omp_task, subagents.nicobailon])
-def test_a_child_counts_once_when_only_a_fork_of_a_fork_tells_of_it(books, folder, delegate):
+@pytest.mark.parametrize("run_id", ["a1b2c3d4", "12345678"])
+def test_a_child_counts_once_when_only_a_fork_of_a_fork_tells_of_it(
+    books, folder, monkeypatch, delegate, run_id
+):
+    monkeypatch.setattr(subagents, "_unique", lambda _: run_id)
     first = folder.session()
     first.prompt()
     delegate(first, 100, 1.0)

@@ -31,11 +31,10 @@ def parser_at_start(
     entries = (entry for entry in first_entries(block) if not isinstance(entry, Unknown))
     if (first := next(entries, None)) is None:
         return before
-    named_start, named_id = start_and_id(well_formed(os.path.basename(path)))
     modified = min(found.modified, limits.LATEST_MS - 1)
     if isinstance(first, Header):
         parent = link_keys.of_parent(first.parent_session or first.branched_from)
-        parser = ParserState(first.id or named_id, first.cwd, entry_time(first) or modified)
+        parser = ParserState(first.id or _named(path)[1], first.cwd, entry_time(first) or modified)
         parser.parent = real_link_key(parent)
     elif before:
         # Pi recreates a file that is deleted while in use, without its header.
@@ -43,6 +42,7 @@ def parser_at_start(
     elif isinstance(first, Event) and is_kept_by_extension(path):
         return None
     elif is_session_name(path) and (began := _first_time(chain([first], entries))):
+        named_start, named_id = _named(path)
         parser = ParserState(named_id, _guessed_folder(path), values.moment(named_start) or began)
         parser.has_header = False
     else:
@@ -50,6 +50,10 @@ def parser_at_start(
     parser.session_id = parser.session_id[: limits.NAME_CHARACTERS]
     parser.parent_hint = parent_hint_in_path(path)
     return parser
+
+
+def _named(path: str) -> tuple[str | None, str]:
+    return start_and_id(well_formed(os.path.basename(path)))
 
 
 def _first_time(entries: Iterable[Entry]) -> int | None:

@@ -159,9 +159,10 @@ class Ingest:
         changed = [p for p in changed if is_session_name(p) or os.path.dirname(p) != ours]
         self.written.update(changed)
         # Pi's file names start with their time, so this reads most originals before their copies.
-        changed.sort(key=lambda path: stem_of(os.path.basename(path)))
+        changed.sort(key=lambda path: stem_of(path.rpartition(os.sep)[2]))
         with self.ledger.reading():
-            jobs = [job for path in changed if (job := self._job(scan, path))]
+            is_empty = not files.has_any(self.ledger)
+            jobs = [job for path in changed if (job := self._job(scan, path, is_empty))]
         if self.is_urgent and sum(job.weight for job in jobs) > DETAILED_BYTES:
             urgent = list(filter(self.is_urgent, jobs))
             jobs, self.has_left_some = urgent, self.has_left_some or len(urgent) < len(jobs)
@@ -170,8 +171,8 @@ class Ingest:
             job.detailed = is_small or job.unread < min(job.found.size, DETAILED_GROWTH_BYTES)
         return jobs
 
-    def _job(self, scan: Scan, path: str) -> Job | None:
-        found, known = scan.files[path], files.known(self.ledger, path)
+    def _job(self, scan: Scan, path: str, is_first_read: bool) -> Job | None:
+        found, known = scan.files[path], None if is_first_read else files.known(self.ledger, path)
         if known is None:
             return Job(path, found, None, self.settings.exclude, found.size)
         # Another process may have read further since the scan, which would look like truncation.
@@ -191,7 +192,7 @@ class Ingest:
         from otel_pi.ingest.record import PARTLY_READ, record_facts, record_flaws, record_place
 
         ledger, signatures = self.ledger, {}
-        with ledger.writing():
+        with ledger.writing(), pending.together(ledger):
             for job, as_read in zip(jobs, readings, strict=True):
                 path, reading = job.path, judged_by_memory(ledger, job, as_read)
                 if reading.error:

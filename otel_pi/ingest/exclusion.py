@@ -15,7 +15,7 @@ def judged_by_memory(ledger: Ledger, job: Job, reading: Reading) -> Reading:
         insert = "INSERT OR IGNORE INTO excluded_folders (cwd, name) VALUES (?, ?)"
         ledger.execute_many(insert, [(cwd, name) for name in project_of(cwd).known_as])
     session = reading.session
-    if session and _was_of_excluded_project(ledger, job.exclude, session.cwd):
+    if session and job.exclude and _was_of_excluded_project(ledger, job.exclude, session.cwd):
         return Reading([], job.cursor, excluded_folder=session.cwd)
     return reading
 

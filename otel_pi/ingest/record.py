@@ -9,8 +9,6 @@ from otel_pi.ledger import files, seen, sessions, skips, statements
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.files import KnownFile
 from otel_pi.ledger.forget import blank_names
-from otel_pi.ledger.packing import PackedFacts
-from otel_pi.ledger.sessions import Description
 from otel_pi.ledger.store import forgotten, store
 from otel_pi.sessions.decode import Flaw
 
@@ -25,17 +23,21 @@ def record_facts(ledger: Ledger, job: Job, reading: Reading, tariff: Tariff) -> 
     """Returns the number of the file's session, if it is one."""
     if reading.session is None:
         return files.session_at(ledger, job.path)
-    _recognise(ledger, job.path, reading.session, reading.packed)
+    if namesakes := sessions.folders_of(ledger, reading.session.id):
+        _recognise(ledger, job.path, reading, namesakes)
     session = sessions.describe(ledger, reading.session)
     if reading.packed:
-        store(ledger, session, reading.packed, job.found.modified, tariff, job.path)
+        has_other_files = bool(namesakes) and files.has_others(ledger, session, job.path)
+        store(ledger, session, reading.packed, job.found.modified, tariff, has_other_files)
     return session
 
 
-def _recognise(ledger: Ledger, path: str, new: Description, packed: PackedFacts | None) -> None:
+def _recognise(
+    ledger: Ledger, path: str, reading: Reading, known: dict[int, tuple[str, int]]
+) -> None:
     """Match a known session whose working folder the file now gives differently, or not at all."""
-    known = sessions.folders_of(ledger, new.id)
-    if any(cwd == new.cwd for cwd, _ in known.values()):
+    new, packed = reading.session, reading.packed
+    if new is None or any(cwd == new.cwd for cwd, _ in known.values()):
         return
     for number, (cwd, started) in known.items():
         if not new.has_header:

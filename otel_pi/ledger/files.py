@@ -28,6 +28,10 @@ def stat_signatures(ledger: Ledger) -> dict[str, int]:
     return {path.decode(encoding, "surrogateescape"): signature for path, signature in rows}
 
 
+def has_any(ledger: Ledger) -> bool:
+    return bool(ledger.one("SELECT 1 FROM files LIMIT 1"))
+
+
 def known(ledger: Ledger, path: str) -> KnownFile | None:
     query = f"SELECT {', '.join(KnownFile._fields)} FROM files WHERE path = ?"
     row = ledger.execute(query, (os.fsencode(path),)).fetchone()

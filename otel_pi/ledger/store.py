@@ -8,7 +8,7 @@ from otel_pi.accounting.facts import Fact
 from otel_pi.accounting.ownership import Holder, Seniority, place, remembered
 from otel_pi.accounting.prices import Tariff
 from otel_pi.accounting.rollup import roll_up
-from otel_pi.ledger import files, meta, pending, rollups, seen, segments, statements
+from otel_pi.ledger import meta, pending, rollups, seen, segments, statements
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.packing import PackedFacts, decompress_facts, hour_of, pack
 
@@ -20,12 +20,16 @@ class Forgotten(NamedTuple):
 
 
 def store(
-    ledger: Ledger, session: int, packed: PackedFacts, written: int, tariff: Tariff, path: str = ""
+    ledger: Ledger,
+    session: int,
+    packed: PackedFacts,
+    written: int,
+    tariff: Tariff,
+    has_other_files: bool = False,
 ) -> None:
-    """`written` is when the facts' file last changed, and `path` where a session's file lies."""
+    """`written` is when the facts' file last changed. Another file may tell of the same calls."""
     held = seen.record(ledger, session, packed.keys_by_hour)
     gone = forgotten(ledger)
-    has_other_files = bool(path) and files.has_others(ledger, session, path)
     if (
         not (held or has_other_files)
         and session not in gone.sessions

@@ -9,7 +9,7 @@ PATH = "path:"
 FOLDER = "folder:"
 SESSION_ID = "id:"
 
-_SAYS_NOTHING = re.compile(r"session\.jsonl|run-\d+|\d*|sessions|tasks|agent")
+_SAYS_NOTHING = re.compile(r"session\.jsonl|run-\d+|\d{0,4}|sessions|tasks|agent")
 _HOLDS_ROOTS = re.compile(r"sessions|--.*--")
 _FROM_SESSION_NAME = re.compile(r".*/(\d{4}-\d\d-\d\dT[\d-]+Z_.*)", re.DOTALL)
 
