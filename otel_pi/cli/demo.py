@@ -28,7 +28,7 @@ def demo(port: int) -> None:
     with staged() as sessions:
         click.echo("This is a demo: every session is made up, and none enters your own totals.")
         click.echo("Open the address below, or try these in another terminal. Ctrl-C ends it.\n")
-        for command in ("report --by project", "report --tree --limit 5", "session", "context"):
+        for command in ("report --by project", "why --since 7d", "session", "context"):
             click.echo(f"  otel-pi {command} --root {sessions}")
         click.echo()
         run({"port": port, "host_label": HOST}, progress)

@@ -32,7 +32,9 @@ def print_report(out: Console, report: UsageReport, limit: int) -> None:
         out.print(_tools(tools, totals, width))
     elif roots := [row for row in shown if isinstance(row, SessionRow)]:
         is_tree = isinstance(roots[0].children, list)
-        out.print(_trees(roots) if is_tree else _sessions(roots, totals, width, out.width))
+        out.print(
+            _trees(roots, out.width) if is_tree else _sessions(roots, totals, width, out.width)
+        )
     else:
         out.print(_groups(report, shown, width))
     if any(row.partial for row in shown):
@@ -122,9 +124,11 @@ def _sessions(rows: list[SessionRow], totals: UsageTotals, width: int, columns: 
     return made
 
 
-def _trees(rows: list[SessionRow]) -> Table:
+def _trees(rows: list[SessionRow], columns: int) -> Table:
     """A subagent has its source in the place of a name."""
     made = table("Session", "Project", "Name", "Model", ">Tokens", ">Own cost", ">Inclusive")
+    # An id that is cut short cannot be typed into another command.
+    made.columns[0].no_wrap, made.columns[0].max_width = True, max(columns - 58, 10)
     for row in rows:
         children = row.children or []
         tokens = row.tokens.spend.tokens - sum(child.tokens.spend.tokens for child in children)
