@@ -49,7 +49,7 @@ def test_the_page_shows_the_reports_figures_in_any_window_and_loads_nothing(home
         show(browser, url, width, scheme)
         assert browser.find_element(By.CSS_SELECTOR, "#hour .figure").text == "≥$12.50"
         assert "$12.50" in browser.find_element(By.ID, "live").text
-        assert "Latest session: $12.50 block" in browser.find_element(By.ID, "budgets").text
+        assert "Latest session: ≥$12.50 block" in browser.find_element(By.ID, "budgets").text
         assert len(browser.find_elements(By.CSS_SELECTOR, ".chart > div")) == 30
         assert MARKUP in browser.find_element(By.ID, "live").get_attribute("textContent")
         assert browser.find_elements(By.CSS_SELECTOR, "img, script") == []
