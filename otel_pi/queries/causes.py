@@ -118,8 +118,7 @@ def _rows_of(
 def cause_rows(accounts: Accounts, selection: Selection) -> Rows:
     since, until = selection.period
     first, last = -(-since // QUARTER) * QUARTER, until // QUARTER * QUARTER
-    edges = {Period(since, min(first, until)), Period(max(last, since), until)}
-    cut = [row for edge in edges if edge.since < edge.until for row in _cut(accounts, edge)]
+    cut = [row for edge in selection.period.cut_quarters() for row in _cut(accounts, edge)]
     whole = selection._replace(period=Period(first, max(first, last)))
     return selected_rows(accounts, causes.CAUSES, whole, cut, with_sessions=False)
 

@@ -73,11 +73,7 @@ def _in_period(
 ) -> Rows:
     """Where the period cuts a quarter hour, that part is summed from the facts."""
     first, last = -(-period.since // QUARTER), period.until // QUARTER
-    edges = {
-        Period(period.since, min(first * QUARTER, period.until)),
-        Period(max(last * QUARTER, period.since), period.until),
-    }
-    more = [*extra, *(r for e in edges if e.since < e.until for r in _cut(ledger, table, e))]
+    more = [*extra, *(row for edge in period.cut_quarters() for row in _cut(ledger, table, edge))]
     if period == ALL_TIME and not more:
         return Rows(table.name, {})
     sql = f"SELECT {', '.join(table.columns)} FROM {table.name}"

@@ -5,6 +5,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from otel_pi import limits
+from otel_pi.clock import QUARTER
 
 
 class Period(NamedTuple):
@@ -12,6 +13,15 @@ class Period(NamedTuple):
 
     since: int = 0
     until: int = limits.LATEST_MS
+
+    def cut_quarters(self) -> set["Period"]:
+        """Its parts of the quarter hours that it does not cover whole."""
+        first, last = -(-self.since // QUARTER) * QUARTER, self.until // QUARTER * QUARTER
+        edges = {
+            Period(self.since, min(first, self.until)),
+            Period(max(last, self.since), self.until),
+        }
+        return {edge for edge in edges if edge.since < edge.until}
 
     def starting_by(self, moment: int) -> "Period":
         """Without what lies before the moment."""
