@@ -89,6 +89,7 @@ def blank_all_names(ledger: Ledger) -> None:
         "DELETE FROM rates WHERE (provider, model) NOT IN (SELECT provider, model FROM spend)"
     )
     ledger.execute("DELETE FROM listings")
+    ledger.execute("UPDATE notices SET notice = NULL")
     rollups.drop_causes(ledger)
     repositories.remove_unused(ledger)
     with meta.changing(ledger) as values:

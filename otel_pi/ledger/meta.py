@@ -42,6 +42,11 @@ class Meta(Struct, gc=False):
     terms: bytes | None
     # Up to this segment, no recorded cost is far from its model's published price.
     plausible_through: int
+    machine: str
+    delta_since: int
+    rejection: str
+    # When `serve` first looked for things to tell its user, or 0. What is earlier is history.
+    notices_since: int
 
 
 _COLUMNS = Meta.__struct_fields__

@@ -20,7 +20,11 @@ CREATE TABLE meta (
     history_sent INTEGER NOT NULL DEFAULT 0,
     backfill_until INTEGER,
     terms BLOB,
-    plausible_through INTEGER NOT NULL DEFAULT 0
+    plausible_through INTEGER NOT NULL DEFAULT 0,
+    machine TEXT NOT NULL DEFAULT '',
+    delta_since INTEGER NOT NULL DEFAULT 0,
+    rejection TEXT NOT NULL DEFAULT '',
+    notices_since INTEGER NOT NULL DEFAULT 0
 );
 
 -- How far each file has been read. `session` is null for a file that is none.
@@ -195,6 +199,27 @@ CREATE TABLE series (
 -- The label sets of `pi_spend_usd` that have been served in the month that starts at `month`.
 CREATE TABLE served_spend (month INTEGER NOT NULL, labels TEXT NOT NULL, PRIMARY KEY (month, labels))
 WITHOUT ROWID;
+
+-- What has been told of each series, where the next value to send depends on it.
+CREATE TABLE published (
+    audience TEXT NOT NULL,
+    metric TEXT NOT NULL,
+    labels TEXT NOT NULL,
+    value REAL NOT NULL,
+    buckets BLOB,
+    at INTEGER NOT NULL,
+    PRIMARY KEY (audience, metric, labels)
+) WITHOUT ROWID;
+
+-- What `serve` has to tell its user. `forget` blanks `notice` and keeps the key.
+CREATE TABLE notices (
+    key INTEGER PRIMARY KEY,
+    at INTEGER NOT NULL,
+    session INTEGER,
+    notice BLOB,
+    delivered BLOB
+);
+CREATE INDEX notices_by_time ON notices (at);
 
 CREATE TABLE slots (label TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (label, value))
 WITHOUT ROWID;

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
-import anyio
 from anyio.abc import TaskGroup
 
 from otel_pi.guard.gauges import budget_gauges
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ledger.database import Ledger
-from otel_pi.ledger.readers import ReaderName
 from otel_pi.ledger.sessions import Session
 from otel_pi.queries.accounts import Accounts, accounts_of
+from otel_pi.service.export import Export
 from otel_pi.service.health import Health
 from otel_pi.service.price_list import keep_fresh
 from otel_pi.service.tail import Tail
@@ -26,13 +24,7 @@ from otel_pi.telemetry.metrics.catalogue.sidecar import (
 )
 from otel_pi.telemetry.metrics.metric import Sample
 from otel_pi.telemetry.metrics.snapshot import Snapshots
-from otel_pi.telemetry.otlp.endpoints import endpoint_for
-from otel_pi.telemetry.stream import backlog
 
-if TYPE_CHECKING:
-    from otel_pi.service.push import Pusher
-
-LAST_PUSH_SECONDS = 2.0
 # Short, so that a locked ledger shows as a problem while the sidecar goes on trying.
 LOCK_WAIT_SECONDS = 2.0
 
@@ -44,26 +36,16 @@ class Sidecar:
         snapshots = Snapshots(partial(accounts_of, ingest, Ledger(ledger.path)), self._own_gauges)
         self.tail = Tail(ingest, snapshots, health, settings)
         self.views = Views(snapshots, self.tail.freshen, self._page)
-        self._endpoints = [e for e in (endpoint_for("traces"), endpoint_for("metrics")) if e]
-        self._pushers: list[Pusher] = []
-        for endpoint in self._endpoints:
-            from otel_pi.service import push
-
-            accounts = partial(accounts_of, ingest, Ledger(ledger.path))
-            self._pushers.append(push.Pusher(endpoint, accounts, snapshots, health))
+        self._export = Export(ingest, snapshots, self.tail, health)
 
     def start_when_ready(self, tasks: TaskGroup) -> None:
         tasks.start_soon(self.tail.run)
         tasks.start_soon(self.tail.work_out_detail)
         tasks.start_soon(keep_fresh, lambda: self._ingest.settings)
-        for pusher in self._pushers:
-            tasks.start_soon(pusher.run, self.tail)
+        self._export.start(tasks)
 
     async def finish(self) -> None:
-        with anyio.move_on_after(LAST_PUSH_SECONDS):
-            async with anyio.create_task_group() as tasks:
-                for pusher in self._pushers if self._health.ready else ():
-                    tasks.start_soon(pusher.finish)
+        await self._export.finish()
         # Closing would do this, but a thread that was left behind may still use its connection.
         with Ledger(self._ingest.ledger.path, LOCK_WAIT_SECONDS) as ledger:
             ledger.checkpoint()
@@ -73,9 +55,7 @@ class Sidecar:
         yield from file_gauges(self._ingest)
         yield LAG, (), self._health.lag_seconds
         yield CLOCK_JUMPS, (), self._health.clock_jumps
-        pushes_spans = any(endpoint.signal == "traces" for endpoint in self._endpoints)
-        unsent = backlog(accounts.ledger, ReaderName.LIVE_SPANS) if pushes_spans else 0
-        yield EXPORT_BACKLOG, (), unsent
+        yield EXPORT_BACKLOG, (), self._export.unsent_segments(accounts.ledger)
 
     def _page(self, problems: list[str]) -> bytes:
         from otel_pi.service.web.page import render_page

@@ -74,7 +74,11 @@ CREATE TABLE meta (
     history_sent INTEGER NOT NULL DEFAULT 0,
     backfill_until INTEGER,
     terms BLOB,
-    plausible_through INTEGER NOT NULL DEFAULT 0
+    plausible_through INTEGER NOT NULL DEFAULT 0,
+    machine TEXT NOT NULL DEFAULT '',
+    delta_since INTEGER NOT NULL DEFAULT 0,
+    rejection TEXT NOT NULL DEFAULT '',
+    notices_since INTEGER NOT NULL DEFAULT 0
 );
 CREATE TABLE readers (name TEXT PRIMARY KEY, cursor INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE served_spend (
@@ -118,6 +122,25 @@ CREATE TABLE repositories (
 
 CREATE TABLE excluded_folders (cwd TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (cwd, name))
 WITHOUT ROWID;
+
+CREATE TABLE published (
+    audience TEXT NOT NULL,
+    metric TEXT NOT NULL,
+    labels TEXT NOT NULL,
+    value REAL NOT NULL,
+    buckets BLOB,
+    at INTEGER NOT NULL,
+    PRIMARY KEY (audience, metric, labels)
+) WITHOUT ROWID;
+
+CREATE TABLE notices (
+    key INTEGER PRIMARY KEY,
+    at INTEGER NOT NULL,
+    session INTEGER,
+    notice BLOB,
+    delivered BLOB
+);
+CREATE INDEX notices_by_time ON notices (at);
 
 CREATE TABLE repeated_calls (key INTEGER PRIMARY KEY);
 

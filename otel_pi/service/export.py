@@ -1,0 +1,48 @@
+"""All that the sidecar sends over OTLP, from its start to its last push."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import anyio
+from anyio.abc import TaskGroup
+
+from otel_pi.ingest.catch_up import Ingest
+from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.readers import ReaderName
+from otel_pi.queries.accounts import accounts_of
+from otel_pi.service.health import Health
+from otel_pi.service.tail import Tail
+from otel_pi.telemetry.metrics.snapshot import Snapshots
+from otel_pi.telemetry.otlp.endpoints import endpoint_for
+from otel_pi.telemetry.stream import backlog
+
+if TYPE_CHECKING:
+    from otel_pi.service.push import Pusher
+
+LAST_PUSH_SECONDS = 2.0
+
+
+class Export:
+    def __init__(self, ingest: Ingest, snapshots: Snapshots, tail: Tail, health: Health) -> None:
+        self._tail, self._health = tail, health
+        self._endpoints = [e for e in (endpoint_for("traces"), endpoint_for("metrics")) if e]
+        self._pushers: list[Pusher] = []
+        for endpoint in self._endpoints:
+            from otel_pi.service import push
+
+            accounts = partial(accounts_of, ingest, Ledger(ingest.ledger.path))
+            self._pushers.append(push.Pusher(endpoint, accounts, snapshots, health))
+
+    def start(self, tasks: TaskGroup) -> None:
+        for pusher in self._pushers:
+            tasks.start_soon(pusher.run, self._tail)
+
+    def unsent_segments(self, ledger: Ledger) -> int:
+        pushes_spans = any(endpoint.signal == "traces" for endpoint in self._endpoints)
+        return backlog(ledger, ReaderName.LIVE_SPANS) if pushes_spans else 0
+
+    async def finish(self) -> None:
+        with anyio.move_on_after(LAST_PUSH_SECONDS):
+            async with anyio.create_task_group() as tasks:
+                for pusher in self._pushers if self._health.ready else ():
+                    tasks.start_soon(pusher.finish)
