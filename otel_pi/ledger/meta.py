@@ -42,11 +42,12 @@ class Meta(Struct, gc=False):
     terms: bytes | None
     # Up to this segment, no recorded cost is far from its model's published price.
     plausible_through: int
+    # What tells this machine from others of its name. Empty until metrics are first asked for.
     machine: str
+    # Where the last delta that a receiver accepted ended, or 0.
     delta_since: int
+    # Why the receiver turned down the latest push of metrics, in its own words, if it did.
     rejection: str
-    # When `serve` first looked for things to tell its user, or 0. What is earlier is history.
-    notices_since: int
 
 
 _COLUMNS = Meta.__struct_fields__

@@ -16,6 +16,7 @@ class ReaderName(StrEnum):
     DETAIL_METER = "detail_meter"
     LIVE_SPANS = "traces"
     BACKFILL = "backfill"
+    NOTICES = "notices"
 
 
 _decode = msgspec.msgpack.Decoder(TimelineState).decode

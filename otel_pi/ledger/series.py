@@ -156,7 +156,7 @@ def reset(ledger: Ledger) -> None:
     """Have the counters built again from the facts that are left."""
     for table in ("series", "slots", "served_spend"):
         ledger.execute(f"DELETE FROM {table}")
-    for reader in (ReaderName.METER, ReaderName.DETAIL_METER):
+    for reader in (ReaderName.METER, ReaderName.DETAIL_METER, ReaderName.NOTICES):
         readers.restart(ledger, reader)
     with meta.changing(ledger) as values:
         values.counting_since, values.collected = clock.now(), 0
