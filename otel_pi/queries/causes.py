@@ -75,14 +75,22 @@ class MeasureSum(NamedTuple):
     times: int
 
 
+def outdated_sessions(accounts: Accounts, selection: Selection) -> list[int]:
+    """Those whose causes `analyse` has to work out. Call it outside any transaction."""
+    only = None if selection.sessions is None else json_array(selection.sessions)
+    causes.make_tables(accounts.ledger)
+    with accounts.ledger.reading():
+        return list(causes.outdated(accounts.ledger, _edition(accounts), only))
+
+
+def _edition(accounts: Accounts) -> int:
+    return identity(accounts.prices.edition, accounts.settings.anomalies)
+
+
 def analyse(accounts: Accounts, selection: Selection, progress: Progress = no_progress) -> None:
     """Bring the causes up to date. It has to come first, outside any transaction."""
-    ledger = accounts.ledger
-    edition = identity(accounts.prices.edition, accounts.settings.anomalies)
-    only = None if selection.sessions is None else json_array(selection.sessions)
-    causes.make_tables(ledger)
-    with ledger.reading():
-        stale = list(causes.outdated(ledger, edition, only))
+    ledger, edition = accounts.ledger, _edition(accounts)
+    stale = outdated_sessions(accounts, selection)
     for start in range(0, len(stale), SESSIONS_PER_COMMIT):
         with ledger.reading():
             batch = causes.outdated(

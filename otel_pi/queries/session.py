@@ -180,7 +180,7 @@ def _run(index: int, work: Work, splitter: Splitter, limits: Thresholds) -> RunS
         tool_errors=sum(tool.failed for tool in tools),
         peak_prompt_tokens=max((step.call.spend.prompt for step in replies), default=0),
         peak_window_share=max(window_shares, default=None),
-        waterfall=waterfall(run.start, work, splitter.tariff, limits.major_contributor_tokens),
+        waterfall=waterfall(run.start, work, splitter, limits.major_contributor_tokens),
     )
 
 

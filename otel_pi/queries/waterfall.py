@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import UNSET, UnsetType
 
 from otel_pi import clock
+from otel_pi.accounting.causes.split import Splitter
 from otel_pi.accounting.facts import ASSISTANT, COMPACTION, SUBAGENT, TOOL, Call, CompactionNote
 from otel_pi.accounting.failures import ABORTED, OTHER
 from otel_pi.accounting.prices import Tariff
@@ -30,19 +31,28 @@ class ToolBar(Bar, kw_only=True):
     major_contributor: bool
 
 
+class CallMiss(Answer, kw_only=True):
+    tokens: int
+    # A part of the call's cost.
+    cost_usd: float
+    reason: str
+    changed: str
+
+
 class PaidBar(Bar, kw_only=True):
     prompt_tokens: int
     output_tokens: int
     cost_usd: float
     estimated_usd: float
     lower_bound: bool
-    # A call has the first two, and a subagent with a file the third.
+    # A call has the first three, and a subagent with a file the last.
+    cache_miss: CallMiss | UnsetType | None = UNSET
     http_statuses: list[int] | UnsetType = UNSET
     first_token_seconds: float | UnsetType | None = UNSET
     session: str | UnsetType = UNSET
 
 
-def waterfall(began: int, work: Work, tariff: Tariff, major_tokens: int) -> list[Bar]:
+def waterfall(began: int, work: Work, splitter: Splitter, major_tokens: int) -> list[Bar]:
     """In order of their start."""
 
     def timed(kind: str, name: str, error: str | None, start: int, end: int) -> Bar:
@@ -69,15 +79,14 @@ def waterfall(began: int, work: Work, tariff: Tariff, major_tokens: int) -> list
             error = ABORTED if step.note.aborted else "failed"
             bar = timed(COMPACTION, step.note.reason, error, step.start, step.end)
         elif isinstance(step, CallStep):
-            bar = _call(timed(*_described(step), step.start, step.end), step.call, tariff)
+            bar = _call(timed(*_described(step), step.start, step.end), step.call, splitter)
         else:
             continue
         bar.estimated_time, bar.anomalies = step.estimated, [a.rule for a in step.anomalies]
         bars.append(bar)
     for child, paid in work.children:
-        whole = _paid(
-            timed(SUBAGENT, child.subagent, None, child.started, child.active_at), paid, tariff
-        )
+        bar = timed(SUBAGENT, child.subagent, None, child.started, child.active_at)
+        whole = _paid(bar, paid, splitter.tariff)
         whole.session = child.id
         bars.append(whole)
     return sorted(bars, key=lambda bar: bar.offset_seconds)
@@ -98,8 +107,16 @@ def _tool(bar: Bar, step: ToolStep, major_tokens: int) -> ToolBar:
     return ToolBar(**bar.fields(), result_tokens=tokens, major_contributor=is_major)
 
 
-def _call(bar: Bar, call: Call, tariff: Tariff) -> PaidBar:
-    paid = _paid(bar, [call], tariff)
+def miss_of(call: Call, splitter: Splitter) -> CallMiss | None:
+    if not (call.detail and (miss := call.detail.miss)):
+        return None
+    cost = usd(splitter.cost_of_miss(call))
+    return CallMiss(tokens=miss.tokens, cost_usd=cost, reason=miss.reason, changed=miss.changed)
+
+
+def _call(bar: Bar, call: Call, splitter: Splitter) -> PaidBar:
+    paid = _paid(bar, [call], splitter.tariff)
+    paid.cache_miss = miss_of(call, splitter)
     first_token = call.observed.first_token if call.observed else None
     paid.http_statuses = list(call.statuses)
     paid.first_token_seconds = None if first_token is None else first_token / clock.SECOND
