@@ -23,8 +23,7 @@ CREATE TABLE meta (
     plausible_through INTEGER NOT NULL DEFAULT 0,
     machine TEXT NOT NULL DEFAULT '',
     delta_since INTEGER NOT NULL DEFAULT 0,
-    rejection TEXT NOT NULL DEFAULT '',
-    notices_since INTEGER NOT NULL DEFAULT 0
+    rejection TEXT NOT NULL DEFAULT ''
 );
 
 -- How far each file has been read. `session` is null for a file that is none.
@@ -209,6 +208,15 @@ CREATE TABLE published (
     buckets BLOB,
     at INTEGER NOT NULL,
     PRIMARY KEY (audience, metric, labels)
+) WITHOUT ROWID;
+
+-- What the steps of each local day came to, for the boards. `labels` is as in `series`.
+CREATE TABLE daily (
+    day TEXT NOT NULL,
+    metric TEXT NOT NULL,
+    labels TEXT NOT NULL,
+    value REAL NOT NULL,
+    PRIMARY KEY (day, metric, labels)
 ) WITHOUT ROWID;
 
 -- What `serve` has to tell its user. `forget` blanks `notice` and keeps the key.

@@ -77,8 +77,7 @@ CREATE TABLE meta (
     plausible_through INTEGER NOT NULL DEFAULT 0,
     machine TEXT NOT NULL DEFAULT '',
     delta_since INTEGER NOT NULL DEFAULT 0,
-    rejection TEXT NOT NULL DEFAULT '',
-    notices_since INTEGER NOT NULL DEFAULT 0
+    rejection TEXT NOT NULL DEFAULT ''
 );
 CREATE TABLE readers (name TEXT PRIMARY KEY, cursor INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE served_spend (
@@ -131,6 +130,14 @@ CREATE TABLE published (
     buckets BLOB,
     at INTEGER NOT NULL,
     PRIMARY KEY (audience, metric, labels)
+) WITHOUT ROWID;
+
+CREATE TABLE daily (
+    day TEXT NOT NULL,
+    metric TEXT NOT NULL,
+    labels TEXT NOT NULL,
+    value REAL NOT NULL,
+    PRIMARY KEY (day, metric, labels)
 ) WITHOUT ROWID;
 
 CREATE TABLE notices (
