@@ -38,6 +38,14 @@ class Settings(Section, kw_only=True):
     label_limit: Annotated[
         int, Meta(ge=1, description="Values kept for each label. The rest become `_other`.")
     ] = 500
+    series_limit: Annotated[
+        int,
+        Meta(ge=1, description="Series kept for each counter. Further ones fold into `_other`."),
+    ] = 1000
+    day_series_limit: Annotated[
+        int,
+        Meta(ge=0, description="Series kept for `pi_day_cost_usd`. With 0, no `pi_day_*` is sent."),
+    ] = 3000
     attribution: Annotated[
         Literal["full", "rollup", "off"],
         Meta(description="Context metrics by name and source, by source alone, or not at all."),
