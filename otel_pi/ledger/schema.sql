@@ -83,8 +83,8 @@ CREATE TABLE sessions (
     may_follow INTEGER,
     UNIQUE (id, cwd)
 );
-CREATE INDEX sessions_by_parent ON sessions (parent) WHERE parent IS NOT NULL;
-CREATE INDEX sessions_by_claimant ON sessions (claimant) WHERE claimant IS NOT NULL;
+CREATE INDEX sessions_by_parent ON sessions (parent, source) WHERE parent IS NOT NULL;
+CREATE INDEX sessions_by_claimant ON sessions (claimant, member_of) WHERE claimant IS NOT NULL;
 CREATE INDEX sessions_by_root ON sessions (root);
 CREATE INDEX sessions_by_activity ON sessions (active_at);
 CREATE INDEX sessions_with_lost_lines ON sessions (number) WHERE lost_lines;
@@ -136,6 +136,8 @@ CREATE TABLE segments (
     facts BLOB NOT NULL -- LZ4
 );
 CREATE INDEX segments_by_session ON segments (session);
+CREATE INDEX segments_by_time ON segments (session, last_at);
+CREATE INDEX derived_segments ON segments (session, last_at) WHERE derived;
 
 -- The key of every fact ever read, forgotten ones too, by the hour in which its message began.
 CREATE TABLE seen (
@@ -158,23 +160,29 @@ CREATE TABLE statements (
     tool_result_key INTEGER NOT NULL,
     merged_group TEXT, -- null unless it is another
     owner INTEGER NOT NULL,
-    statement BLOB NOT NULL
+    statement BLOB NOT NULL,
+    -- What it adds depends on all of its owner's children, and not just on those of its group.
+    is_pooled INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX statements_by_session ON statements (session);
-CREATE INDEX statements_by_owner ON statements (owner);
+CREATE INDEX statements_by_owner ON statements (owner, coalesce(merged_group, group_name));
+CREATE INDEX pooled_statements ON statements (owner) WHERE is_pooled;
 CREATE INDEX statements_to_follow ON statements (at) WHERE follow != '';
 
--- Sessions whose place in the tree has to be worked out again.
+-- The sessions whose place in the tree has to be worked out again, and the statements that have yet
+-- to be matched with children.
 CREATE TABLE relinks (session INTEGER PRIMARY KEY);
+CREATE TABLE new_statements (key INTEGER PRIMARY KEY);
 
 -- Hashes of the link keys that each session has or seeks, by which a relink finds its relatives.
 CREATE TABLE ties (
     link_key INTEGER NOT NULL,
     sought INTEGER NOT NULL,
     session INTEGER NOT NULL,
-    PRIMARY KEY (link_key, sought, session)
+    statement INTEGER NOT NULL DEFAULT 0, -- the key of the one that seeks it, or 0
+    PRIMARY KEY (link_key, sought, session, statement)
 ) WITHOUT ROWID;
-CREATE INDEX ties_by_session ON ties (session);
+CREATE INDEX ties_by_session ON ties (session, statement);
 
 -- The rates behind today's estimates, as JSON; null for a model without a price.
 CREATE TABLE rates (

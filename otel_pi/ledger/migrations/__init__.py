@@ -4,7 +4,8 @@ import logging
 import os
 from collections.abc import Callable
 
-from otel_pi.ledger import backup, files, forget, meta, pending, rates, rollups
+from otel_pi import limits
+from otel_pi.ledger import backup, files, forget, meta, pending, rates, rollups, statements
 from otel_pi.ledger.database import FORMAT, Ledger
 from otel_pi.ledger.locks import in_turn
 from otel_pi.ledger.migrations import from_format_1
@@ -48,12 +49,15 @@ def _derive_anew(ledger: Ledger, progress: Progress) -> None:
     numbers = ledger.column("SELECT number FROM sessions WHERE NOT forgotten")
     for done, session in enumerate(numbers, 1):
         rollups.rebuild(ledger, session, rates.StoredTariff(ledger))
+        statements.add(ledger, session, statements.older_than(ledger, session, limits.LATEST_MS))
         progress(done, len(numbers))
     pending.relink(ledger, numbers)
     ledger.execute("UPDATE files SET second_cursor = ? WHERE session", (files.FROM_THE_START,))
+    with meta.changing(ledger) as values:
+        values.ties_are_stale = True
     settle(ledger, rates.StoredTariff(ledger), is_all_new=True)
     forget.blank_all_names(ledger)
     with meta.changing(ledger) as values:
-        values.must_fill_in = values.ties_are_stale = True
+        values.must_fill_in = True
         # Erasing would take the backup that was made a moment ago. The next `forget` sees to it.
         values.must_erase = False

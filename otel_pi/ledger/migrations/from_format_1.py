@@ -110,6 +110,13 @@ ALTER TABLE sessions ADD COLUMN repository INTEGER;
 ALTER TABLE sessions ADD COLUMN may_follow INTEGER;
 CREATE INDEX sessions_in_repositories ON sessions (cwd) WHERE repository IS NOT NULL;
 CREATE INDEX sessions_by_predecessor ON sessions (may_follow) WHERE may_follow IS NOT NULL;
+DROP INDEX sessions_by_parent;
+DROP INDEX sessions_by_claimant;
+CREATE INDEX sessions_by_parent ON sessions (parent, source) WHERE parent IS NOT NULL;
+CREATE INDEX sessions_by_claimant ON sessions (claimant, member_of) WHERE claimant IS NOT NULL;
+
+CREATE INDEX segments_by_time ON segments (session, last_at);
+CREATE INDEX derived_segments ON segments (session, last_at) WHERE derived;
 
 CREATE TABLE repositories (
     number INTEGER PRIMARY KEY,
@@ -162,14 +169,26 @@ CREATE TABLE listings (
 ALTER TABLE reports RENAME TO statements;
 ALTER TABLE statements RENAME COLUMN via TO tool_result_key;
 ALTER TABLE statements RENAME COLUMN report TO statement;
+ALTER TABLE statements ADD COLUMN is_pooled INTEGER NOT NULL DEFAULT 0;
 DROP INDEX reports_by_session;
 DROP INDEX reports_by_owner;
 DROP INDEX reports_to_follow;
 CREATE INDEX statements_by_session ON statements (session);
-CREATE INDEX statements_by_owner ON statements (owner);
+CREATE INDEX statements_by_owner ON statements (owner, coalesce(merged_group, group_name));
+CREATE INDEX pooled_statements ON statements (owner) WHERE is_pooled;
 CREATE INDEX statements_to_follow ON statements (at) WHERE follow != '';
 
-ALTER TABLE ties RENAME COLUMN mark TO link_key
+CREATE TABLE new_statements (key INTEGER PRIMARY KEY);
+
+DROP TABLE ties;
+CREATE TABLE ties (
+    link_key INTEGER NOT NULL,
+    sought INTEGER NOT NULL,
+    session INTEGER NOT NULL,
+    statement INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (link_key, sought, session, statement)
+) WITHOUT ROWID;
+CREATE INDEX ties_by_session ON ties (session, statement)
 """
 
 
