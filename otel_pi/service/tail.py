@@ -19,7 +19,7 @@ from otel_pi.ledger.backup import back_up_if_due
 from otel_pi.ledger.database import LedgerReplacedError
 from otel_pi.ledger.readers import ReaderName
 from otel_pi.progress import Progress, no_progress
-from otel_pi.queries.accounts import accounts_of
+from otel_pi.queries.accounts import Accounts, accounts_of
 from otel_pi.queries.live import active_sessions
 from otel_pi.service.bulk import do_apart
 from otel_pi.service.health import CONFIG, DETAIL, READING, Health
@@ -65,8 +65,15 @@ async def read_live(job: Job) -> Reading:
 
 class Tail:
     def __init__(
-        self, ingest: Ingest, snapshots: Snapshots, health: Health, settings: CurrentSettings
+        self,
+        ingest: Ingest,
+        snapshots: Snapshots,
+        health: Health,
+        settings: CurrentSettings,
+        look_out: Callable[[Accounts, int], None] = lambda *_: None,
     ) -> None:
+        """`look_out` ends each pass, and is given the accounts and the time."""
+        self._look_out = look_out
         self.watcher = Watcher()
         self.passed = Event()
         self._ingest = ingest
@@ -190,6 +197,7 @@ class Tail:
         )
         if not self._has_detail_backlog:
             DetailMeter(accounts).advance(now)
+        self._look_out(accounts, now)
         self._snapshots.save(ledger)
         self._ingest.save_listings()
         return has_counted_all
