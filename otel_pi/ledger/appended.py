@@ -11,7 +11,7 @@ from otel_pi.accounting.prices import Tariff
 from otel_pi.clock import QUARTER
 from otel_pi.ledger import files, pending, segments, sessions, statements
 from otel_pi.ledger.database import Ledger, json_array
-from otel_pi.ledger.rollups import IS_ANONYMOUS
+from otel_pi.ledger.rollups import IS_ANONYMOUS, time_of_reply_before
 from otel_pi.ledger.withdraw import withdraw
 from otel_pi.sessions.names import before_archiving
 
@@ -47,8 +47,7 @@ def withdraw_repeats(
 def _appended_to(ledger: Ledger, parent: int, since: int) -> Iterator[tuple[Appended, int]]:
     """With the number of its segment."""
     # The reply that called the tool may lie in any earlier quarter hour.
-    query = "SELECT max(quarter) FROM spend WHERE session = ? AND quarter < ? AND turns"
-    start = (ledger.one(query, parent, since // QUARTER) or 0) * QUARTER
+    start = time_of_reply_before(ledger, parent, since)
     tools_called = None
     for segment in list(segments.owned(ledger, parent, start)):
         for call in (fact for fact in segment.facts if type(fact) is Call):
@@ -63,6 +62,8 @@ def _appended_to(ledger: Ledger, parent: int, since: int) -> Iterator[tuple[Appe
 class _Search:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
+        # The sessions all of whose calls are matched. Nothing else can repeat those.
+        self._used_up: set[int] = set()
         self._calls_of = lru_cache(maxsize=256)(self._unmatched_calls)
 
     def match(self, parent: int, appended: Appended, is_new: bool) -> bool:
@@ -74,6 +75,7 @@ class _Search:
             ledger.execute_many(insert, [(repeated.key,) for repeated in calls])
             known = self._calls_of(child)
             known[:] = [kept for kept in known if kept not in calls]
+            self._used_up.update([] if known else [child])
             if not sessions.get(ledger, child).source:
                 statements.add(ledger, parent, [_claim(call, files.paths_of(ledger, child)[0])])
         return bool(found)
@@ -84,7 +86,8 @@ class _Search:
             SELECT number, started, parent IS NOT NULL AND source IN ('', :source, :spooled)
             FROM sessions WHERE number IN (
                 SELECT session FROM spend WHERE quarter BETWEEN :first AND :last
-                UNION SELECT number FROM sessions WHERE parent = :parent
+                UNION SELECT number FROM sessions
+                WHERE parent = :parent AND source IN ('', :source, :spooled)
             )
             AND (parent IS NULL OR parent = :parent) AND (:is_new OR unsettled)
             AND started > (SELECT started FROM sessions WHERE number = :parent) AND started <= :at
@@ -100,7 +103,8 @@ class _Search:
             },
         )
         for number, started, is_unstated_child in rows.fetchall():
-            yield Candidate(number, started, bool(is_unstated_child), self._calls_of(number))
+            if number not in self._used_up:
+                yield Candidate(number, started, bool(is_unstated_child), self._calls_of(number))
 
     def _unmatched_calls(self, session: int) -> list[Call]:
         facts = segments.owned_facts(self._ledger, session)

@@ -41,6 +41,6 @@ def outdated(ledger: Ledger, edition: int, only: str | None) -> dict[int, int]:
 def replace(ledger: Ledger, session: int, signature: int, rows: Sequence[CauseRow]) -> None:
     ledger.execute("DELETE FROM causes WHERE session = ?", (session,))
     insert = insert_into(CAUSES.name, CAUSES.columns)
-    ledger.execute_many(insert, [(session, *structs.astuple(row)) for row in rows])
+    ledger.execute_many(insert, ((session, *structs.astuple(row)) for row in rows))
     upsert = "INSERT OR REPLACE INTO analysed (session, signature) VALUES (?, ?)"
     ledger.execute(upsert, (session, signature))

@@ -64,6 +64,13 @@ def json_array(values: Iterable[object]) -> str:
     return msgspec.json.encode(list(values)).decode()
 
 
+def among(column: str, values: Iterable[object] | None) -> tuple[str, tuple[str, ...]]:
+    """A condition and its parameters. None stands for any value but null."""
+    if values is None:
+        return f"{column} IS NOT NULL", ()
+    return f"{column} IN (SELECT value FROM json_each(?))", (json_array(values),)
+
+
 def _inode(path: str) -> tuple[int, int] | None:
     try:
         status = os.stat(path)

@@ -7,10 +7,41 @@ from contextlib import contextmanager
 from otel_pi.ledger.database import Ledger, json_array
 
 
+class Doubts:
+    """Whose statements may now add something else than they did, within one `settle`."""
+
+    def __init__(self) -> None:
+        # By owner, the groups in doubt. Its pooled statements are, even where that names none.
+        self.groups: dict[int, set[str]] = {}
+        # The owners of which every group is.
+        self.whole: set[int] = set()
+
+    def add(self, owner: int, *groups: str) -> None:
+        self.groups.setdefault(owner, set()).update(groups)
+
+    def add_whole(self, owners: Iterable[int]) -> None:
+        for owner in owners:
+            self.add(owner)
+            self.whole.add(owner)
+
+    def add_child(self, parent: int | None, claimant: int | None, group: str) -> None:
+        """For a session in this place that has changed, or has left it."""
+        if parent:
+            self.add(parent)
+        if claimant:
+            self.add(claimant, group)
+
+
 def relink(ledger: Ledger, sessions: Iterable[int | None]) -> None:
     """Something has changed that bears on these sessions' place in the tree."""
     insert = "INSERT OR IGNORE INTO relinks (session) SELECT value FROM json_each(?)"
     _note(ledger, insert, sessions)
+
+
+def match(ledger: Ledger, statements: Iterable[int]) -> None:
+    """The statements of these keys are new or have changed, and may name children."""
+    insert = "INSERT OR IGNORE INTO new_statements (key) SELECT value FROM json_each(?)"
+    _note(ledger, insert, statements)
 
 
 def unsettle(ledger: Ledger, sessions: Iterable[int | None]) -> None:
@@ -26,18 +57,20 @@ def together(ledger: Ledger) -> Iterator[None]:
     ledger.caches["pending"] = noted
     yield
     del ledger.caches["pending"]
-    for sql, sessions in noted.items():
-        _note(ledger, sql, sessions)
+    for sql, numbers in noted.items():
+        _note(ledger, sql, numbers)
 
 
-def _note(ledger: Ledger, sql: str, sessions: Iterable[int | None]) -> None:
+def _note(ledger: Ledger, sql: str, numbers: Iterable[int | None]) -> None:
     if (noted := ledger.caches.get("pending")) is None:
-        ledger.execute(sql, (json_array(filter(None, sessions)),))
+        ledger.execute(sql, (json_array(filter(None, numbers)),))
     else:
-        noted[sql].update(filter(None, sessions))
+        noted[sql].update(filter(None, numbers))
 
 
 def is_settled(ledger: Ledger) -> bool:
     with ledger.reading():
-        query = "SELECT 1 FROM relinks UNION ALL SELECT 1 FROM sessions WHERE unsettled LIMIT 1"
-        return not ledger.one(query)
+        return not ledger.one(
+            "SELECT 1 FROM relinks UNION ALL SELECT 1 FROM new_statements"
+            " UNION ALL SELECT 1 FROM sessions WHERE unsettled LIMIT 1"
+        )

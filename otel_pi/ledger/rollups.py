@@ -12,6 +12,7 @@ from otel_pi.accounting.facts import DELEGATED_KINDS
 from otel_pi.accounting.prices import Tariff
 from otel_pi.accounting.rollup import SPEND_KEY, ActivityRow, Rollup, SpendRow, roll_up
 from otel_pi.accounting.spend import Spend
+from otel_pi.clock import QUARTER
 from otel_pi.ledger import segments
 from otel_pi.ledger.database import Ledger, insert_into
 
@@ -83,6 +84,12 @@ def rebuild(ledger: Ledger, session: int, tariff: Tariff) -> None:
 def models_with_recorded_cost(ledger: Ledger) -> list[tuple[str, str]]:
     query = f"SELECT DISTINCT provider, model FROM spend WHERE {HAS_RECORDED_COST}"
     return ledger.execute(query).fetchall()
+
+
+def time_of_reply_before(ledger: Ledger, session: int, moment: int) -> int:
+    """A time from which on the session's facts include its last reply before the moment."""
+    query = "SELECT quarter FROM spend WHERE session = ? AND quarter < ? AND turns"
+    return (ledger.one(f"{query} ORDER BY quarter DESC", session, moment // QUARTER) or 0) * QUARTER
 
 
 def as_spend(sums: Sequence[float]) -> Spend:

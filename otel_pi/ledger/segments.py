@@ -56,12 +56,18 @@ def _unpack(ledger: Ledger, packed: bytes) -> list[Fact]:
 
 
 def owned(
-    ledger: Ledger, session: int, since: int = 0, until: int = limits.LATEST_MS
+    ledger: Ledger,
+    session: int,
+    since: int = 0,
+    until: int = limits.LATEST_MS,
+    only_derived: bool = False,
 ) -> Iterator[Segment]:
     """The session's segments that may hold facts from `since` up to `until`."""
+    recent = f"session = ? AND last_at >= ?{' AND derived' * only_derived}"
     rows = ledger.execute(
         "SELECT number, written, derived, lost, facts FROM segments"
-        " WHERE session = ? AND owned AND last_at >= ? AND first_at < ? ORDER BY number",
+        f" WHERE number IN (SELECT number FROM segments WHERE {recent})"
+        " AND owned AND first_at < ? ORDER BY number",
         (session, since, until),
     )
     for number, written, derived, lost, packed in rows:
@@ -91,6 +97,7 @@ def streamed(
     """The stream between two segment numbers, of one session or of all."""
     rows = ledger.execute(
         "SELECT number, session, written, netted, facts FROM segments"
+        f" {'INDEXED BY segments_by_session' if session else ''}"
         " WHERE number > ? AND number <= ? AND streamed"
         f" AND {'session = ?' if session else '? IS NULL'} ORDER BY number",
         (after, through, session),

@@ -4,7 +4,6 @@ from otel_pi.accounting.delegation.sources.spooled import NO_SESSION, SHELL
 from otel_pi.accounting.delegation.spools import SpooledChild, as_statement, repeated_by
 from otel_pi.accounting.facts import ASSISTANT, DELEGATED_KINDS, Call
 from otel_pi.accounting.prices import Tariff
-from otel_pi.accounting.spend import Spend
 from otel_pi.clock import QUARTER
 from otel_pi.ledger import rollups, segments, statements
 from otel_pi.ledger.database import Ledger
@@ -14,30 +13,23 @@ from otel_pi.ledger.withdraw import withdraw
 
 def spools_of(ledger: Ledger, parent: int) -> list[SpooledChild]:
     rows = ledger.execute(
-        "SELECT number, started, parent_hint FROM sessions WHERE parent = ? AND source = ?",
-        (parent, NO_SESSION),
-    )
-    return [
-        SpooledChild(
-            started, unpack_parent_hint(parent_hint).tool_calls, _recorded_spend(ledger, child)
-        )
-        for child, started, parent_hint in rows.fetchall()
-    ]
-
-
-def _recorded_spend(ledger: Ledger, child: int) -> Spend:
-    sums = ledger.execute(
         f"""
-        WITH RECURSIVE below (number) AS (
-            SELECT ? UNION SELECT s.number FROM below JOIN sessions s ON s.parent = below.number
+        WITH RECURSIVE below (spool, number) AS (
+            SELECT number, number FROM sessions WHERE parent = ? AND source = ?
+            UNION SELECT spool, s.number FROM below JOIN sessions s ON s.parent = below.number
             WHERE s.source NOT IN ('', ?)
         )
-        SELECT {rollups.RECORDED_SPEND} FROM spend
-        WHERE session IN below AND kind IN {(ASSISTANT, *DELEGATED_KINDS)}
+        SELECT started, parent_hint, {rollups.RECORDED_SPEND}
+        FROM below CROSS JOIN sessions ON sessions.number = spool LEFT JOIN spend
+            ON session = below.number AND kind IN {(ASSISTANT, *DELEGATED_KINDS)}
+        GROUP BY spool
         """,
-        (child, SHELL),
-    ).fetchone()
-    return rollups.as_spend(sums)
+        (parent, NO_SESSION, SHELL),
+    )
+    return [
+        SpooledChild(started, unpack_parent_hint(parent_hint).tool_calls, rollups.as_spend(sums))
+        for started, parent_hint, *sums in rows
+    ]
 
 
 def reopen_calls(ledger: Ledger, owner: int, settled: int, tariff: Tariff) -> list[Call]:

@@ -1,26 +1,31 @@
 """Statements of delegated work, indexed for reconciling."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import msgspec
 
 from otel_pi.accounting.delegation import link_keys
+from otel_pi.accounting.delegation.reconcile import is_pooled
 from otel_pi.accounting.facts import Statement
 from otel_pi.ledger import pending
-from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.database import Ledger, among
 
+# So many subagents may be running at once. Older ones' files wait for the next full scan.
+LATEST_FOLLOWED = 32
+# As the index spells it.
+MERGED_GROUP = "coalesce(merged_group, group_name)"
 _decode_statement = msgspec.msgpack.Decoder(Statement).decode
 # A statement that an older session takes over keeps its old owner until the next relink.
 _INSERT = """
     INSERT INTO statements
         (key, session, owner, at, source, group_name, claim, follow, subagent, tool_result_key,
-         statement)
-    VALUES (?1, ?2, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
+         statement, is_pooled)
+    VALUES (?1, ?2, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
     ON CONFLICT DO UPDATE SET
         session = ?2, group_name = iif(session = ?2, group_name, ?5), claim = ?6, follow = ?7,
-        subagent = ?8, statement = ?10
+        subagent = ?8, statement = ?10, is_pooled = ?11
 """
 
 
@@ -38,12 +43,12 @@ def insert(ledger: Ledger, session: int, found: Iterable[Statement]) -> None:
     """Enough for statements that claim no file. Others may turn out to have another owner."""
     for s in found:
         about = s.at, s.source, s.group, s.claim, s.follow, s.subagent, s.tool_result_key
-        ledger.execute(_INSERT, (s.key, session, *about, msgspec.msgpack.encode(s)))
+        ledger.execute(_INSERT, (s.key, session, *about, msgspec.msgpack.encode(s), is_pooled(s)))
 
 
 def add(ledger: Ledger, session: int, found: Iterable[Statement]) -> None:
-    insert(ledger, session, found)
-    pending.relink(ledger, [session])
+    insert(ledger, session, found := list(found))
+    pending.match(ledger, (statement.key for statement in found))
 
 
 def rescope(ledger: Ledger, session: int, old: str, new: str) -> None:
@@ -54,12 +59,23 @@ def rescope(ledger: Ledger, session: int, old: str, new: str) -> None:
 
 
 def external_files(ledger: Ledger, since: int) -> list[ExternalFile]:
-    """The first statement that named each thing, if any named it from `since` on."""
+    """The first statement that named each thing.
+
+    With `since`, of the things named from then on only the latest, and those that were just read.
+    """
+    latest = f"""AND follow IN (
+        SELECT follow FROM new_statements CROSS JOIN statements USING (key)
+        UNION SELECT * FROM (
+            SELECT follow FROM statements WHERE follow != ''
+            ORDER BY at DESC LIMIT {LATEST_FOLLOWED}
+        )
+    )"""
     # With min(), SQLite takes the other columns from the row that has the minimum.
     rows = ledger.execute(
         "SELECT min(at), session, agent, statements.source, follow, key"
         " FROM statements JOIN sessions ON number = session"
-        " WHERE follow != '' AND at >= ? GROUP BY statements.source, follow",
+        f" WHERE follow != '' AND at >= ? {latest if since else ''}"
+        " GROUP BY statements.source, follow",
         (since,),
     )
     return [ExternalFile(*named) for _, *named in rows]
@@ -75,10 +91,15 @@ def older_than(ledger: Ledger, session: int, cutoff: int) -> list[Statement]:
     return list(map(_decode_statement, ledger.column(query, session, cutoff)))
 
 
-def groups_of(ledger: Ledger, owner: int) -> dict[str, list[Statement]]:
+def groups_of(
+    ledger: Ledger, owner: int, only: Collection[str] | None
+) -> dict[str, list[Statement]]:
     groups: dict[str, list[Statement]] = defaultdict(list)
-    query = "SELECT merged_group, group_name, statement FROM statements WHERE owner = ?"
-    for merged, group, packed in ledger.execute(query, (owner,)):
+    chosen, given = among(MERGED_GROUP, only)
+    query = (
+        f"SELECT merged_group, group_name, statement FROM statements WHERE owner = ? AND {chosen}"
+    )
+    for merged, group, packed in ledger.execute(f"{query} ORDER BY key", (owner, *given)):
         statement = _decode_statement(packed)
         # Merged groups may use one name for different runs, unless they are names of one file.
         if not link_keys.names_a_place(group):

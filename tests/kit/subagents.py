@@ -182,6 +182,17 @@ def better(parent, tokens, cost, temp=None):
     return child
 
 
+def spooled(parent, tokens, cost):
+    """Pi's example, whose child is not saved, and so has only the guard's spool."""
+    parent.reply(1, 0.0, calls=["subagent"], **parent.CALLING_REPLY)
+    data = {"parent": {"id": parent.id, "tools": [parent.unanswered[0]["id"]]}}
+    opening = "custom", {"customType": "otel-pi-spool", "data": data}
+    child = _child(parent, tokens, cost, _beside(parent), opening)
+    result = {"agent": "scout", "model": "acme/small", "usage": flat(tokens, cost)}
+    parent.result(details={"mode": "single", "results": [result]})
+    return child
+
+
 REPORT_ONLY = [tool_usage, usage_entry, pi_example, bacnh85, archimedes, lite, taskflow]
 REPORT_AND_FILE = [nicobailon, tintinweb, omp_task, minimal, j0k3r, ferris, fabric, workflows]
 FILE_ONLY = [gotgenes, oira, herdr, henry, better]

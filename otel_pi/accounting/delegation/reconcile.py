@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from otel_pi.accounting.delegation.sources import unrecorded
 from otel_pi.accounting.facts import SUBAGENT, Call, Statement
 from otel_pi.accounting.spend import NOTHING, Spend, total
 
@@ -24,6 +25,11 @@ class ChildSpend(NamedTuple):
     @property
     def replies(self) -> Spend:
         return self.successful_replies + self.failed_replies
+
+
+def is_pooled(statement: Statement) -> bool:
+    """Whether what it adds depends on children outside its group."""
+    return statement.covers in ("children", "source") or statement.source == unrecorded.NAME
 
 
 def reconcile(

@@ -4,6 +4,7 @@ Such a child knows instead which of its parent's tool calls were running when it
 """
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -37,12 +38,12 @@ class Results:
     def of(self, spool: SpooledChild) -> set[int]:
         """The keys of the results of the calls that may have started a spool."""
         # A result's key hashes its time with its call's id, and it comes soon after the start.
-        later = self._keys[bisect_left(self._keys, (spool.started - CLOCK_SLACK, 0)) :]
-        return {
-            found
-            for call in spool.tool_calls
-            if (found := next((key for began, key in later if identity(began, call) == key), 0))
-        }
+        first = bisect_left(self._keys, (spool.started - CLOCK_SLACK, 0))
+        return {found for call in spool.tool_calls if (found := self._of_call(call, first))}
+
+    def _of_call(self, call: str, first: int) -> int:
+        later = map(self._keys.__getitem__, range(first, len(self._keys)))
+        return next((key for began, key in later if identity(began, call) == key), 0)
 
 
 def repeated_by(spools: Iterable[SpooledChild], calls: Sequence[Call]) -> list[Call]:
@@ -78,6 +79,10 @@ def beyond_spools(
 ) -> list[Call]:
     """What is left of the statements' excess over child files, once the spools count too."""
     results, left = Results(statements), {call.key: call for call in calls}
+    by_result: dict[int, list[int]] = defaultdict(list)
+    for call in calls:
+        by_result[call.tool_result_key].append(call.key)
+    place = {key: number for number, key in enumerate(left)}
     launched = {
         statement.tool_result_key: statement.at
         for statement in sorted(statements, key=lambda r: -r.at)
@@ -85,7 +90,10 @@ def beyond_spools(
     # The surest first: a child that can have come from one tool call only.
     for spool in sorted(spools, key=lambda s: (len(s.tool_calls) or float("inf"), s.started)):
         if own := results.of(spool):
-            matches = [call for call in left.values() if call.tool_result_key in own]
+            keys = sorted(
+                (key for result in own for key in by_result[result]), key=place.__getitem__
+            )
+            matches = [left[key] for key in keys if key in left]
         else:
             # Background work may start after its tool has returned, but not after its statement.
             matches = [

@@ -10,7 +10,7 @@ Session A's tool result claims the file of B, and C's file lies in the folder na
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -44,6 +44,8 @@ class Claim(NamedTuple):
     source: str
     subagent: str
     tool_result_key: int
+    # The statement's.
+    key: int
 
 
 class Link(NamedTuple):
@@ -63,6 +65,15 @@ class Tree(NamedTuple):
     links: dict[int, Link]
     # For each group, the group that it is merged into and the session that owns that one.
     owners: dict[str, tuple[str, int]]
+
+
+class Tie(NamedTuple):
+    """A link key that a session has, or that it or one of its statements seeks."""
+
+    link_key: str
+    sought: bool
+    session: int
+    statement: int = 0
 
 
 class _Finder:
@@ -117,8 +128,12 @@ class _Finder:
 
 
 def build_tree(
-    nodes: Sequence[SessionNode], claims: Iterable[Claim], run_state: RunStateLookup
+    nodes: Sequence[SessionNode],
+    claims: Iterable[Claim],
+    run_state: RunStateLookup,
+    placed: Mapping[int, int],
 ) -> Tree:
+    """`placed` has the root of each node that is only there to be found, and gets no link."""
     oldest_first = sorted(nodes, key=lambda node: (node.started, node.id, node.cwd))
     claims = sorted(claims)
     finder = _Finder(oldest_first, claims)
@@ -126,7 +141,7 @@ def build_tree(
     # Newest first, so that in a cycle the oldest session is the one left without a parent.
     family: Forest[int] = Forest()
     links = {}
-    for node in reversed(oldest_first):
+    for node in (node for node in reversed(oldest_first) if node.number not in placed):
         claim, around = first_claims.get(node.number), finder.around(node)
         if claim or around or node.parent_hint or node.named_parent:
             group, claimant = owners[claim.group] if claim else ("", None)
@@ -140,10 +155,13 @@ def build_tree(
                     tool_result_key=claim.tool_result_key,
                 )
             links[node.number] = link
-    rooted = {number: link._replace(root=family.top(number)) for number, link in links.items()}
-    return Tree(
-        {n.number: rooted.get(n.number) or Link(None, n.number, "", "") for n in nodes}, owners
-    )
+        else:
+            links[node.number] = Link(None, node.number, "", "")
+    for number, link in links.items():
+        top = family.top(number)
+        if link.root != (root := placed.get(top, top)):
+            links[number] = link._replace(root=root)
+    return Tree(links, owners)
 
 
 def _merge_groups(
@@ -185,25 +203,25 @@ def _link(
     return link._replace(parent=named if is_child else None, may_follow=None if is_final else named)
 
 
-def ties(nodes: Iterable[SessionNode], claims: Iterable[Claim]) -> Iterator[tuple[str, bool, int]]:
-    """Each link key, whether it is sought or had, and by whom.
+def ties_of_session(node: SessionNode) -> Iterator[Tie]:
+    """Apart from folders, only a key that one has and the other seeks can relate two sessions."""
+    for had in _link_keys_of(node):
+        yield from (Tie(link_key, False, node.number) for link_key in _loose_keys(had))
+    for sought in filter(None, (*_hinted_parents(node), node.named_parent)):
+        yield Tie(link_keys.wherever_moved(sought), True, node.number)
 
-    Apart from folders, only a key that one has and the other seeks can relate two sessions.
-    """
-    started = {}
-    for node in nodes:
-        started[node.number] = node.started
-        for had in _link_keys_of(node):
-            yield from ((link_key, False, node.number) for link_key in _loose_keys(had))
-        for sought in filter(None, (*_hinted_parents(node), node.named_parent)):
-            yield link_keys.wherever_moved(sought), True, node.number
-    for claim in claims:
-        yield from ((f"group:{claim.group}", sought, claim.session) for sought in (True, False))
-        if claim.link_key:
-            yield link_keys.wherever_moved(claim.link_key), True, claim.session
-            is_copied = claim.at < started.get(claim.session, 0)
-            if is_copied and (name := link_keys.by_name_alone(claim.link_key)):
-                yield name, True, claim.session
+
+def ties_of_claim(claim: Claim, claimant: SessionNode) -> Iterator[Tie]:
+    """It both has and seeks its group, which ties it to the group's other statements."""
+    group = f"group:{claim.group}"
+    yield Tie(group, False, claim.session, claim.key)
+    sought = {group}
+    if claim.link_key:
+        spellings = {claim.link_key, *link_keys.beside_each(claim.link_key, claimant.paths)}
+        sought.update(map(link_keys.wherever_moved, spellings))
+        if claim.at < claimant.started and (name := link_keys.by_name_alone(claim.link_key)):
+            sought.add(name)
+    yield from (Tie(link_key, True, claim.session, claim.key) for link_key in sought)
 
 
 def _loose_keys(link_key: str) -> set[str]:
