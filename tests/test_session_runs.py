@@ -5,10 +5,16 @@ import io
 import pytest
 
 from otel_pi.clock import MINUTE
-from otel_pi.views.session import print_run_summary, print_session
+from otel_pi.errors import UserError
+from otel_pi.ledger import sessions
+from otel_pi.queries.accounts import accounts_of
+from otel_pi.queries.session import RunReport, one_run, session_overview
+from otel_pi.views.session import print_run, print_run_summary, print_session
 from otel_pi.views.tables import console
+from tests.kit import subagents
 from tests.kit.explain import compact, fail, record, step, text
 from tests.kit.sessions import usage
+from tests.kit.work import work_of
 
 
 def printed(show, *arguments, width=80):
@@ -124,7 +130,9 @@ def test_a_long_run_is_folded_around_its_anomalies_and_fits_the_terminal(explain
     assert "--run 1 shows all" in folded
     assert "\ufffd[2J界" in folded
     assert max(len(line) + line.count("界") for line in folded.splitlines()) <= width
-    assert printed(print_session, explain.answer(session), 0, width=width).count("$0.0100") == 25
+    report = explain.answer(session)
+    whole = RunReport(session=report.session, run=report.runs[0], anomalies=[])
+    assert printed(print_run, whole, width=width).count("$0.0100") == 25
 
 
 def test_a_session_whose_file_is_gone_is_explained_from_the_ledger(explain):
@@ -153,3 +161,22 @@ def test_a_session_is_found_by_id_part_name_or_path_and_the_latest_by_default(ho
     assert latest.id in ambiguous.stderr
     assert "has 1 run" in home.refusal("session", "--run", "2")
     assert "Run 1" in home.run("session", "--run", "1").stdout
+
+
+def test_a_long_session_is_gone_through_a_few_runs_at_a_time(explain):
+    session = explain.session(live=False)
+    subagents.lite(session, 100, 0.25)
+    for _ in range(1500):
+        session.run()
+    report, accounts = explain.answer(session.save()), accounts_of(explain.ingest)
+    known = sessions.with_id(explain.ledger, session.id)[0]
+    first = work_of(explain.ledger, lambda: one_run(accounts, known, 2))
+    assert first < work_of(explain.ledger, lambda: one_run(accounts, known, 1500)) / 2
+
+    overview = session_overview(accounts, known)
+    assert (overview.totals, overview.totals.cost_usd) == (report.totals, 15.25)
+    for brief, run in zip(overview.runs, report.runs, strict=True):
+        assert brief.fields().items() <= run.fields().items()
+    assert one_run(accounts, known, 1).run == report.runs[0]
+    with pytest.raises(UserError, match="the session has 1,501 runs"):
+        one_run(accounts, known, 1502)

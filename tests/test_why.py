@@ -11,7 +11,7 @@ from tests.kit.chats import MINUTE, Chat, billed, wander
 from tests.kit.explain import record, skills, system, text, tool
 from tests.kit.guard import guard
 from tests.kit.homes import PRICES, random_tree
-from tests.kit.sessions import NOON, iso
+from tests.kit.sessions import NOON, iso, usage
 
 DAY = 24 * 60 * MINUTE
 
@@ -255,3 +255,17 @@ def test_what_is_forgotten_leaves_the_causes_too(here):
     here.run("forget", session.id, "--yes")
     assert api.why().causes == []
     assert not any(b"secret_tool" in path.read_bytes() for path in here.state.glob("*.sqlite3*"))
+
+
+@pytest.mark.parametrize(("is_made", "missed"), [(True, 0), (False, 50_000)])
+def test_only_a_branch_summary_that_was_made_renews_the_context(here, is_made, missed):
+    session = here.session()
+    session.run(usage=usage(0, 0.25, cacheWrite=50_000))
+    if is_made:
+        session.entry("branch_summary", summary="So far.", usage=usage(100))
+    else:
+        record(session, "summary_failed")
+    session.run(usage=usage(0, 0.25, cacheWrite=52_000))
+    found = api.why()
+    assert found.cache_misses.tokens == missed
+    assert (("summaries", "") in causes(found)) == is_made

@@ -11,15 +11,14 @@ import msgspec
 from msgspec import Raw, Struct, field
 from xxhash import xxh3_64_intdigest
 
+from otel_pi.accounting.causes.misses import renews_context
 from otel_pi.accounting.causes.requests import Requests
 from otel_pi.accounting.context import sizes
 from otel_pi.accounting.context.prompt import invoked_skill, items_in
 from otel_pi.accounting.context.sources import Installed, Sources
 from otel_pi.accounting.delegation import values
 from otel_pi.accounting.facts import (
-    BRANCH_SUMMARY,
     CACHE_WARM,
-    COMPACTION,
     Call,
     CompactionNote,
     Fact,
@@ -105,7 +104,7 @@ class Detail:
                 self._note(line)
                 if type(fact) is Call and fact.kind == CACHE_WARM:
                     notes.requests.misses.miss_of(fact)
-                elif type(fact) is Call and fact.kind in (COMPACTION, BRANCH_SUMMARY):
+                elif type(fact) is Call and renews_context(fact):
                     notes.requests.misses.restart()
 
     @property
@@ -120,10 +119,10 @@ class Detail:
                 | entries.MessageEnd(message=entries.System())
             ):
                 self._note_system(envelope(line.json).message, is_whole=False)
-            case entries.Compaction() | entries.BranchSummary():
-                notes.requests.misses.restart()
-                if snapshot := envelope(line.json).system_message:
-                    self._note_system(snapshot, is_whole=True)
+            case entries.Compaction() | entries.BranchSummary() if snapshot := envelope(
+                line.json
+            ).system_message:
+                self._note_system(snapshot, is_whole=True)
             case entries.ThinkingChange(thinking_level=level):
                 notes.thinking, notes.rebased = level, True
             case entries.ModelChange():

@@ -37,7 +37,7 @@ def observation(
         return CompactionNote(key, at, began_ms_ago, reason, failed, aborted, blocked=blocked)
     if event == "summary_failed":
         key = identity(at - began_ms_ago, entry.id, event)
-        return Call(key, at, began_ms_ago, kind=BRANCH_SUMMARY, incomplete=True)
+        return Call(key, at, began_ms_ago, stop="error", kind=BRANCH_SUMMARY, incomplete=True)
     return None
 
 

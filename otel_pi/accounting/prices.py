@@ -9,6 +9,10 @@ from otel_pi.accounting.facts import DELEGATED_KINDS, Call, identity
 from otel_pi.clock import DAY
 
 Pricing = Literal["reported", "estimated", "unpriced"]
+# USD per million tokens of input, output, cache reads and cache writes.
+TypeRates = tuple[float, float, float, float]
+# None for a type that the file has not shown.
+RecordedRates = tuple[float | None, float | None, float | None, float | None]
 
 
 class Rates(Struct, frozen=True, omit_defaults=True):
@@ -50,18 +54,28 @@ class RateCard(Struct, frozen=True):
         period = self.period(at)
         return next((t for t in reversed(period.tiers) if prompt > t.above), period.tiers[0])
 
-    def estimate(self, call: Call) -> float:
+    def rates_for(self, call: Call) -> TypeRates:
+        """For each type of its tokens. That of writes is the mean of the two lifetimes' rates."""
         # A statement sums many requests, so its size says nothing about their tier.
         rates = self.rates(call.at, 0 if call.kind in DELEGATED_KINDS else call.spend.prompt)
-        long_rate = rates.cache_write if rates.cache_write_1h is None else rates.cache_write_1h
-        long_writes = min(call.cache_write_1h, call.cache_write)
-        return (
-            call.input * rates.input
-            + call.output * rates.output
-            + call.cache_read * rates.cache_read
-            + (call.cache_write - long_writes) * rates.cache_write
-            + long_writes * long_rate
-        ) / 1e6
+        write = rates.cache_write
+        if call.cache_write_1h and call.cache_write and rates.cache_write_1h is not None:
+            write += (rates.cache_write_1h - write) * min(call.cache_write_1h / call.cache_write, 1)
+        return rates.input, rates.output, rates.cache_read, write
+
+    def estimate(self, call: Call) -> float:
+        return weighed(call, self.rates_for(call)) / 1e6
+
+
+def weighed(call: Call, rates: TypeRates) -> float:
+    """Its tokens, each times the rate of its type."""
+    plain, output, read, write = rates
+    return (
+        call.input * plain
+        + call.output * output
+        + call.cache_read * read
+        + call.cache_write * write
+    )
 
 
 class Listing(Struct, frozen=True, omit_defaults=True):

@@ -12,7 +12,8 @@ emitted, so a session gets the same ids whether it is followed live or read year
     12:00:11  nothing more for `GRACE`    the run is emitted
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Literal
 
 from msgspec import Struct, field
@@ -63,6 +64,7 @@ WRITING = 5 * SECOND
 RESERVE_TOKENS = 16_384
 REMEMBERED_ANCHORS = 256
 REMEMBERED_TRACES = 16
+REPLAYED_AT_ONCE = 1000
 
 WindowLookup = Callable[[str, str], int | None]
 
@@ -115,6 +117,11 @@ class TimelineState(Struct, omit_defaults=True):
     watched: Memory = field(default_factory=Memory)
     # A compaction whose reason the Pi extension may be about to write.
     pending_compaction: CallStep | None = None
+
+    def open_traces(self) -> set[int]:
+        """Those that may yet get more steps."""
+        holders = (*self.anchors.values(), self.run, self.pending_compaction)
+        return {holder.trace.key for holder in holders if holder}
 
     @property
     def due(self) -> int | None:
@@ -190,6 +197,13 @@ class Timeline:
         if now is None or (self.state.run_due or 0) <= now:
             self._end_run()
         return self._steps
+
+    def replay(self, facts: Iterable[Fact]) -> Iterator[list[Step]]:
+        """All the steps of a session, a few at a time."""
+        facts = iter(facts)
+        while some := list(islice(facts, REPLAYED_AT_ONCE)):
+            yield self.feed(some)
+        yield self.flush()
 
     def _prompt(self, prompt: Prompt) -> None:
         run = self.state.run
@@ -408,11 +422,3 @@ class Timeline:
                 reply.error if outcome in ("error", "aborted") else "",
             )
         )
-
-
-def replay(
-    facts: Iterable[Fact], tariff: Tariff, window_of: WindowLookup, thresholds: Thresholds | None
-) -> list[Step]:
-    """All the steps of a session."""
-    timeline = Timeline(TimelineState(), tariff, window_of, thresholds)
-    return timeline.feed(facts) + timeline.flush()

@@ -1,3 +1,5 @@
+from functools import partial
+
 import click
 
 from otel_pi.cli.options import json_option, print_json, root_option
@@ -24,29 +26,26 @@ def session(
       otel-pi session 9f6ef12b --run 3
     """
     from otel_pi.cli.reading import caught_up, read_in_detail
-    from otel_pi.errors import UserError
     from otel_pi.ledger import sessions
     from otel_pi.queries.accounts import accounts_of
     from otel_pi.queries.lookup import find_session
-    from otel_pi.queries.session import session_report
-    from otel_pi.text import counted
+    from otel_pi.queries.session import one_run, session_overview, session_report
+    from otel_pi.views.session import print_run, print_session
+    from otel_pi.views.session_overview import print_overview
+    from otel_pi.views.tables import console
 
     if run and as_json:
         raise click.UsageError("--json gives every run, so it does not go with --run")
     with caught_up(only_roots) as ingest:
         chosen = find_session(ingest.ledger, typed)
         read_in_detail(ingest, sessions.with_descendants(ingest.ledger, [chosen.number]))
-        found = session_report(accounts_of(ingest), chosen)
-    if run and run > len(found.runs):
-        raise UserError(f"--run {run}: the session has {counted(len(found.runs), 'run')}")
-    if as_json:
-        print_json(found)
-    else:
-        from otel_pi.views.session import print_session
-        from otel_pi.views.session_overview import print_overview
-        from otel_pi.views.tables import console
-
-        if run or shows_all:
-            print_session(console(), found, run - 1 if run else None)
+        accounts = accounts_of(ingest)
+        if as_json:
+            show = partial(print_json, session_report(accounts, chosen))
+        elif run:
+            show = partial(print_run, console(), one_run(accounts, chosen, run))
+        elif shows_all:
+            show = partial(print_session, console(), session_report(accounts, chosen))
         else:
-            print_overview(console(), found)
+            show = partial(print_overview, console(), session_overview(accounts, chosen))
+    show()

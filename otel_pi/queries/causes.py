@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import tee
 from typing import NamedTuple
 
 from otel_pi import limits
@@ -14,9 +15,6 @@ from otel_pi.accounting.causes.analysis import (
     causes_of,
 )
 from otel_pi.accounting.facts import identity
-from otel_pi.accounting.prices import NO_PRICES
-from otel_pi.accounting.steps import CallStep, RunStep
-from otel_pi.accounting.timeline import replay
 from otel_pi.clock import QUARTER
 from otel_pi.ledger import causes, sessions
 from otel_pi.ledger.database import json_array
@@ -25,7 +23,7 @@ from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.answers import Answer, usd
 from otel_pi.queries.dimensions import IS_SUBSCRIBED
 from otel_pi.queries.rows import ExtraRow, Rows, selected_rows
-from otel_pi.queries.runs import facts_in_order
+from otel_pi.queries.runs import RunNumbers, facts_in_order
 from otel_pi.queries.selection import Period, Selection
 
 # So that others can write in between.
@@ -114,13 +112,9 @@ def analyse(accounts: Accounts, selection: Selection, progress: Progress = no_pr
 def _rows_of(
     accounts: Accounts, session: int, period: range = range(limits.LATEST_MS)
 ) -> list[CauseRow]:
-    facts = list(facts_in_order(accounts.ledger, session))
-    steps = replay(facts, NO_PRICES, lambda *_: None, None)
-    numbers = {
-        run.trace.key: n for n, run in enumerate((s for s in steps if type(s) is RunStep), 1)
-    }
-    runs = {s.call.key: numbers.get(s.trace.key, 0) for s in steps if type(s) is CallStep}
-    return causes_of(facts, accounts.splitter, accounts.settings.anomalies, runs, period)
+    facts, ahead = tee(facts_in_order(accounts.ledger, session))
+    thresholds, run_of = accounts.settings.anomalies, RunNumbers(ahead).of
+    return causes_of(facts, accounts.splitter, thresholds, run_of, period)
 
 
 def cause_rows(accounts: Accounts, selection: Selection) -> Rows:

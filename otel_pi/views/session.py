@@ -1,11 +1,19 @@
 """The session report for a terminal."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console
 from rich.text import Text
 
-from otel_pi.queries.session import AnomalyFound, RunSummary, SessionReport, WorkUsage
+from otel_pi.queries.session import (
+    AnomalyFound,
+    RunReport,
+    RunSummary,
+    SessionOverview,
+    SessionReport,
+)
+from otel_pi.queries.work_usage import WorkUsage
 from otel_pi.text import UNKNOWN, counted, dollars, printable
 from otel_pi.views.layout import cost, duration, moment, title
 from otel_pi.views.waterfall import LEGEND, chart
@@ -16,26 +24,38 @@ _OUTCOME_STYLES = {"completed": "green", "error": "red"}
 _PROMPT_PARTS = {"cache_read": "cache read", "cache_write": "cache write", "input": "plain"}
 
 
-def print_session(out: Console, report: SessionReport, only: int | None = None) -> None:
-    """With `only`, a run's index, just that run is shown, and its waterfall in full."""
-    runs = report.runs if only is None else [report.runs[only]]
+def print_run(out: Console, report: RunReport) -> None:
+    """With its waterfall in full."""
+    out.print(title(report.session))
+    _print_charted(out, report.run, report.anomalies, 0)
+    out.print(f"\n  {LEGEND}", style="dim")
+
+
+def _print_charted(
+    out: Console, run: RunSummary, anomalies: Iterable[AnomalyFound], most_rows: int
+) -> None:
+    out.print()
+    print_run_summary(out, run, anomalies)
+    if lines := chart(run, out.width, most_rows):
+        out.print(Text("\n").join([Text(), *lines]), soft_wrap=True)
+
+
+def print_session(out: Console, report: SessionReport) -> None:
+    runs, by_run = report.runs, defaultdict(list)
+    for anomaly in report.anomalies:
+        by_run[anomaly.run].append(anomaly)
     out.print(title(report.session))
     for run in runs:
-        out.print()
-        print_run_summary(out, run, [a for a in report.anomalies if a.run == run.index])
-        if lines := chart(run, out.width, WATERFALL_ROWS if only is None else 0):
-            out.print(Text("\n").join([Text(), *lines]), soft_wrap=True)
+        _print_charted(out, run, by_run[run.index], WATERFALL_ROWS)
     if runs:
         out.print(f"\n  {LEGEND}", style="dim")
-    if only is not None:
-        return
-    if not runs:
+    else:
         out.print("\nThis session has no runs of its own.")
     if between := report.between_runs:
         out.print()
         heading = Text.assemble(("Between runs", "bold"), f"  {cost(between)}")
-        found = [anomaly for anomaly in report.anomalies if anomaly.run is None]
-        _print_block(out, heading, [*_parts(between), *_coverage(between), *_anomalies(found)])
+        found = _anomalies(by_run[None])
+        _print_block(out, heading, [*_parts(between), *_coverage(between), *found])
     # A line that could not be read belongs to no known run, so only the total shows it.
     has_gap = report.totals.lower_bound and not any(run.lower_bound for run in runs)
     if len(runs) > 1 or between or has_gap:
@@ -52,11 +72,10 @@ def print_run_summary(out: Console, run: RunSummary, anomalies: Iterable[Anomaly
         " · ",
         (outcome.replace(" (_OTHER)", ""), _OUTCOME_STYLES.get(run.outcome, "yellow")),
     )
-    own = (anomaly for anomaly in anomalies if anomaly.run == run.index)
-    _print_block(out, heading, [*_usage(run), _calls(run), *_coverage(run), *_anomalies(own)])
+    _print_block(out, heading, [*_usage(run), _calls(run), *_coverage(run), *_anomalies(anomalies)])
 
 
-def print_totals(out: Console, report: SessionReport) -> None:
+def print_totals(out: Console, report: SessionReport | SessionOverview) -> None:
     totals, found = report.totals, len(report.anomalies)
     counts = [counted(len(report.runs), "run"), counted(totals.requests, "request")]
     counts.append(f"{found or 'no'} {'anomaly' if found == 1 else 'anomalies'}")

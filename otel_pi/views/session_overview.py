@@ -5,7 +5,7 @@ from collections import Counter
 from rich.console import Console
 from rich.text import Text
 
-from otel_pi.queries.session import RunSummary, SessionReport
+from otel_pi.queries.session import RunBrief, SessionOverview
 from otel_pi.text import counted, dollars, printable
 from otel_pi.views.layout import cost, duration, moment, title
 from otel_pi.views.session import print_totals
@@ -18,7 +18,7 @@ LISTED_ANOMALIES = 4
 _COSTLY = ("cache_collapse", "compaction", "incomplete_usage")
 
 
-def print_overview(out: Console, report: SessionReport) -> None:
+def print_overview(out: Console, report: SessionOverview) -> None:
     out.print(title(report.session))
     print_totals(out, report)
     if report.causes:
@@ -45,8 +45,8 @@ def print_overview(out: Console, report: SessionReport) -> None:
     out.print("`--run N` shows one run with every call, and `--all` every run.", style="dim")
 
 
-def _print_anomalies(out: Console, report: SessionReport) -> None:
-    def run_of(index: int | None) -> RunSummary | None:
+def _print_anomalies(out: Console, report: SessionOverview) -> None:
+    def run_of(index: int | None) -> RunBrief | None:
         return None if index is None else report.runs[index]
 
     costly = [found for found in report.anomalies if found.alerts or found.rule in _COSTLY]

@@ -6,7 +6,8 @@ from msgspec import Struct, field
 
 from otel_pi.accounting.anomalies.rules import RULES, After, Check, Rule
 from otel_pi.accounting.anomalies.scene import Baseline, Scene, Sums
-from otel_pi.accounting.facts import BRANCH_SUMMARY, CACHE_WARM, COMPACTION, DELEGATED_KINDS, Call
+from otel_pi.accounting.causes.misses import renews_context
+from otel_pi.accounting.facts import CACHE_WARM, COMPACTION, DELEGATED_KINDS, Call
 from otel_pi.accounting.steps import Anomaly, CallStep, FailedCompactionStep, Step, ToolStep
 from otel_pi.settings.anomalies import Thresholds
 
@@ -119,7 +120,7 @@ class Watch:
         sums.total += call.spend.tokens
         if call.kind in DELEGATED_KINDS:
             sums.nested += call.spend.tokens
-        elif call.kind in (COMPACTION, BRANCH_SUMMARY):
+        elif renews_context(call):
             sums.compactions += call.kind == COMPACTION
             memory.last_good, memory.scene.context = None, 0
         self._check(_AFTER_SIDE_CALL, Scene(sums, call), step)

@@ -1,6 +1,6 @@
 """Split one session's calls by quarter hour into causes, which add up to their cost."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
@@ -17,7 +17,7 @@ from otel_pi.accounting.causes.layers import (
     Layer,
     Layers,
 )
-from otel_pi.accounting.causes.misses import MissFinder
+from otel_pi.accounting.causes.misses import MissFinder, renews_context
 from otel_pi.accounting.causes.split import Split, Splitter
 from otel_pi.accounting.causes.what_if import USED, WhatIf
 from otel_pi.accounting.facts import (
@@ -76,11 +76,11 @@ def causes_of(
     facts: Iterable[Fact],
     splitter: Splitter,
     thresholds: Thresholds,
-    run_numbers: Mapping[int, int],
+    run_of: Callable[[Call], int],
     period: range = range(limits.LATEST_MS),
 ) -> list[CauseRow]:
     """The facts are in their file's order. Those outside the period are context, and not cost."""
-    analysis = _Analysis(splitter, thresholds, run_numbers, period)
+    analysis = _Analysis(splitter, thresholds, run_of, period)
     for fact in facts:
         analysis.feed(fact)
     return analysis.finish()
@@ -91,10 +91,10 @@ class _Analysis:
         self,
         splitter: Splitter,
         thresholds: Thresholds,
-        run_numbers: Mapping[int, int],
+        run_of: Callable[[Call], int],
         period: range,
     ) -> None:
-        self._splitter, self._run_numbers, self._period = splitter, run_numbers, period
+        self._splitter, self._run_of, self._period = splitter, run_of, period
         self._layers, self._misses = Layers(), MissFinder()
         self._what_if = WhatIf(self._note, thresholds)
         # What has entered the context since the last request, each with its size if that is known.
@@ -158,7 +158,7 @@ class _Analysis:
             self._settle()
             self._key, self._current = key, self._rows.setdefault(key, {})
         split, found = self._splitter.split(call), self._misses.miss_of(call)
-        if split.cost and (number := self._run_numbers.get(call.key)):
+        if split.cost and (number := self._run_of(call)):
             self._note(RUN, str(number), split.cost, count=call.kind == ASSISTANT)
         prompt = call.input + call.cache_read + call.cache_write
         if call.kind != ASSISTANT or not (prompt or call.output):
@@ -185,7 +185,7 @@ class _Analysis:
         if split.cost:
             name = (call.subagent or call.tool) if cause == UNEXPLAINED else ""
             self._blame(cause, name, split.cost, split.is_measured or split.cost == call.cost)
-        if cause == SUMMARIES:
+        if renews_context(call):
             self._misses.restart()
             self._what_if.restart()
             self._layers.keep_only_the_start()

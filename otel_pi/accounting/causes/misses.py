@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from otel_pi import limits
-from otel_pi.accounting.facts import ASSISTANT, CACHE_WARM, Call, Miss
+from otel_pi.accounting.facts import ASSISTANT, BRANCH_SUMMARY, CACHE_WARM, COMPACTION, Call, Miss
 from otel_pi.clock import HOUR, MINUTE
 
 # A cache is kept in blocks, so a little is always left over.
@@ -16,6 +16,11 @@ NOISE_TOKENS = 1024
 SHORT_LIFE = 5 * MINUTE
 LONG_LIFE = HOUR
 MOST_NAMES = 3
+
+
+def renews_context(call: Call) -> bool:
+    """A summary that failed leaves the context, and its cache, as they were."""
+    return call.kind in (COMPACTION, BRANCH_SUMMARY) and not call.failed
 
 
 class MissFinder(Struct, omit_defaults=True):

@@ -9,11 +9,10 @@ from otel_pi.accounting.context.prompt import INSTRUCTIONS, NO_PROMPT, SystemPro
 from otel_pi.accounting.context.sources import BUILTIN, Sources, label_of
 from otel_pi.accounting.delegation import values
 from otel_pi.accounting.facts import ASSISTANT, TOOL, Call, CallDetail, StartPart
+from otel_pi.accounting.prices import RecordedRates
 from otel_pi.sessions.bodies import Body, Named, decode_as
 
 _COST_KEYS = ("input", "output", "cacheRead", "cacheWrite")
-
-RecordedRates = tuple[float | None, float | None, float | None, float | None]
 
 
 class Requests(Struct, omit_defaults=True):

@@ -1,15 +1,25 @@
 """Split a call's cost among its four types of tokens."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from otel_pi.accounting.facts import DELEGATED_KINDS, Call
-from otel_pi.accounting.prices import RateCard, Rates, Tariff, price
+from otel_pi.accounting.facts import Call
+from otel_pi.accounting.prices import (
+    RateCard,
+    RatePeriod,
+    Rates,
+    RecordedRates,
+    Tariff,
+    TypeRates,
+    price,
+    weighed,
+)
 
 CardLookup = Callable[[str, str], RateCard | None]
 
 # The proportions that most makers keep to, for a model of which nothing else is known.
-_USUAL = Rates(input=1, output=5, cache_read=0.1, cache_write=1.25, cache_write_1h=2)
+_USUAL_RATES = Rates(input=1, output=5, cache_read=0.1, cache_write=1.25, cache_write_1h=2)
+_USUAL = RateCard("", "", (RatePeriod((_USUAL_RATES,)),))
 
 
 class Split(NamedTuple):
@@ -21,9 +31,6 @@ class Split(NamedTuple):
     cache_write: float
     # The file itself gives the cost and its proportions.
     is_measured: bool
-
-    def by_type(self, call: Call) -> dict[str, float]:
-        return {kind: count * getattr(self, kind) for kind, count in call.spend.by_type().items()}
 
     def full_rate(self, call: Call) -> float:
         """For a token of the prompt that was not read from the cache."""
@@ -40,37 +47,33 @@ class Split(NamedTuple):
 class Splitter:
     def __init__(self, tariff: Tariff, card_of: CardLookup) -> None:
         self.tariff, self._card_of = tariff, card_of
+        self._has_terms = tariff.has_terms
 
     def split(self, call: Call) -> Split:
-        pricing, cost = price(call, self.tariff)
+        is_as_recorded = call.cost and not self._has_terms
+        pricing, cost = ("reported", call.cost) if is_as_recorded else price(call, self.tariff)
         if not cost:
             return Split(0.0, 0.0, 0.0, 0.0, 0.0, True)
         recorded = call.detail.rates if call.detail and pricing == "reported" else None
-        counts = call.input, call.output, call.cache_read, call.cache_write
-        rates = self._rates(call, recorded or (None,) * 4, pricing == "estimated")
-        if not (weight := sum(count * rate for count, rate in zip(counts, rates, strict=True))):
-            rates, weight = [1.0] * 4, sum(counts)
-        plain, output, read, write = (rate * cost / (weight or 1) for rate in rates)
-        return Split(cost, plain, output, read, write, recorded is not None)
+        rates = self._rates(call, recorded or (None, None, None, None), pricing == "estimated")
+        if not (weight := weighed(call, rates)):
+            rates, weight = (1.0, 1.0, 1.0, 1.0), call.spend.tokens or 1
+        (plain, output, read, write), scale = rates, cost / weight
+        is_measured = recorded is not None
+        return Split(cost, plain * scale, output * scale, read * scale, write * scale, is_measured)
 
     def cost_of_miss(self, call: Call) -> float:
         miss = call.detail and call.detail.miss
         return self.split(call).cost_of_miss(call, miss.tokens) if miss else 0.0
 
-    def _rates(
-        self, call: Call, recorded: tuple[float | None, ...], is_estimated: bool
-    ) -> list[float]:
+    def _rates(self, call: Call, recorded: RecordedRates, is_estimated: bool) -> TypeRates:
         """Those that were recorded, and in their proportion the model's others."""
         if None not in recorded:
-            return [rate or 0.0 for rate in recorded]
+            return cast("TypeRates", recorded)
         card = (self.tariff.card if is_estimated else self._card_of)(call.provider, call.model)
-        size = 0 if call.kind in DELEGATED_KINDS else call.spend.prompt
-        listed = card.rates(call.at, size) if card else _USUAL
-        long_share = min(call.cache_write_1h / call.cache_write, 1) if call.cache_write else 0
-        long_rate = listed.cache_write if listed.cache_write_1h is None else listed.cache_write_1h
-        write = listed.cache_write * (1 - long_share) + long_rate * long_share
-        pairs = list(
-            zip(recorded, (listed.input, listed.output, listed.cache_read, write), strict=True)
+        pairs = list(zip(recorded, (card or _USUAL).rates_for(call), strict=True))
+        scale = next((own / listed for own, listed in pairs if own and listed), 1.0)
+        plain, output, read, write = (
+            listed * scale if own is None else own for own, listed in pairs
         )
-        scale = next((own / known for own, known in pairs if own and known), 1.0)
-        return [known * scale if own is None else own for own, known in pairs]
+        return plain, output, read, write
