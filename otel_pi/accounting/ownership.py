@@ -36,6 +36,12 @@ class Placement(NamedTuple):
     taken_over: dict[int, list[Fact]]
 
 
+def are_mere_copies(count: int, reader: Seniority, holders: Collection[Holder]) -> bool:
+    """Whether `count` facts all stay where they are, which can be told without looking at them."""
+    kept = (holder.keys for holder in holders if holder.seniority <= reader)
+    return len(set[int]().union(*kept)) == count
+
+
 def place(facts: list[Fact], reader: Seniority, holders: Mapping[int, Holder]) -> Placement:
     repeated = set[int]().union(*(holder.keys for holder in holders.values()))
     return Placement(

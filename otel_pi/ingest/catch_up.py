@@ -16,7 +16,7 @@ from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.statements import ExternalFile
 from otel_pi.pricing.book import PriceBook
 from otel_pi.progress import Progress, no_progress
-from otel_pi.sessions.names import ARTIFACT_FOLDER, is_session_name, is_worth_a_look, stem_of
+from otel_pi.sessions.names import ARTIFACT_FOLDER, is_session_name, is_worth_a_look, time_order
 from otel_pi.sessions.roots import Root
 from otel_pi.sessions.scan import Found, Scan, find_file
 from otel_pi.settings import Settings
@@ -158,8 +158,8 @@ class Ingest:
         ours = os.path.dirname(self.ledger.real_path)
         changed = [p for p in changed if is_session_name(p) or os.path.dirname(p) != ours]
         self.written.update(changed)
-        # Pi's file names start with their time, so this reads most originals before their copies.
-        changed.sort(key=lambda path: stem_of(path.rpartition(os.sep)[2]))
+        # This reads most originals before their copies, and keeps to a few hours' keys at a time.
+        changed.sort(key=time_order)
         with self.ledger.reading():
             is_empty = not files.has_any(self.ledger)
             jobs = [job for path in changed if (job := self._job(scan, path, is_empty))]
@@ -207,7 +207,7 @@ class Ingest:
                 if reading.flaws:
                     record_flaws(ledger, path, session, reading.flaws)
                 # A new session's project may name a root, and a statement an external file.
-                if is_new or (reading.packed and reading.packed.statements):
+                if is_new or any(packed.statements for packed in reading.parts):
                     self._learned_of_more = True
         self._stat_signatures |= signatures
 

@@ -14,7 +14,7 @@ from otel_pi.accounting.spend import Spend
 from otel_pi.ingest.beginning import parser_at_start, real_link_key, why_uncounted
 from otel_pi.ledger import sessions
 from otel_pi.ledger.database import Ledger
-from otel_pi.ledger.packing import PackedFacts, pack
+from otel_pi.ledger.packing import PackedFacts, pack_in_parts
 from otel_pi.ledger.sessions import Description
 from otel_pi.sessions.blocks import Position, Reader
 from otel_pi.sessions.decode import PLAIN_TEXT, Flaw
@@ -70,7 +70,7 @@ class Reading(Struct, array_like=True, gc=False):
     cursor: bytes | None = None
     finished: bool = True
     session: Description | None = None
-    packed: PackedFacts | None = None
+    parts: list[PackedFacts] = []
     has_detail: bool = False
     # Set for a file that `exclude` keeps out.
     excluded_folder: str | None = None
@@ -148,7 +148,7 @@ def read_job(job: Job, restated: dict[str, Spend] | None = None) -> Reader[Readi
         msgspec.msgpack.encode(saved),
         lines.is_finished,
         _describe(job, fold, appended=resumed is not None),
-        pack(fold.facts) if fold.facts else None,
+        pack_in_parts(fold.facts, parser.started),
         has_detail=detail is not None,
     )
 

@@ -8,7 +8,6 @@ from otel_pi.ingest.read import Job, Reading, without_names
 from otel_pi.ledger import files, seen, sessions, skips, statements
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.files import KnownFile
-from otel_pi.ledger.forget import blank_names
 from otel_pi.ledger.store import forgotten, store
 from otel_pi.sessions.decode import Flaw
 
@@ -26,9 +25,9 @@ def record_facts(ledger: Ledger, job: Job, reading: Reading, tariff: Tariff) -> 
     if namesakes := sessions.folders_of(ledger, reading.session.id):
         _recognise(ledger, job.path, reading, namesakes)
     session = sessions.describe(ledger, reading.session)
-    if reading.packed:
-        has_other_files = bool(namesakes) and files.has_others(ledger, session, job.path)
-        store(ledger, session, reading.packed, job.found.modified, tariff, has_other_files)
+    has_other_files = bool(namesakes) and files.has_others(ledger, session, job.path)
+    for packed in reading.parts:
+        store(ledger, session, packed, job.found.modified, tariff, has_other_files)
     return session
 
 
@@ -36,7 +35,7 @@ def _recognise(
     ledger: Ledger, path: str, reading: Reading, known: dict[int, tuple[str, int]]
 ) -> None:
     """Match a known session whose working folder the file now gives differently, or not at all."""
-    new, packed = reading.session, reading.packed
+    new = reading.session
     if new is None or any(cwd == new.cwd for cwd, _ in known.values()):
         return
     for number, (cwd, started) in known.items():
@@ -44,8 +43,8 @@ def _recognise(
             new.cwd, new.repository = cwd, None
             return
         # Two projects can choose one id, so it takes the same file or the same entries as well.
-        is_same = files.session_at(ledger, path) == number or (
-            packed is not None and seen.has_any(ledger, number, packed.keys_by_hour)
+        is_same = files.session_at(ledger, path) == number or any(
+            seen.has_any(ledger, number, packed.keys_by_hour) for packed in reading.parts
         )
         if is_same and (started == new.started or not cwd):
             sessions.move(ledger, number, new.cwd)
@@ -58,7 +57,7 @@ def record_place(
 ) -> bool:
     """Says whether the path now stands for another session than it did."""
     gone, cursor = forgotten(ledger), reading.cursor
-    lacks_detail = reading.packed is not None and not reading.has_detail
+    lacks_detail = bool(reading.parts) and not reading.has_detail
     if session in gone.sessions:
         cursor, lacks_detail = cursor and without_names(cursor), False
     second_cursor = files.FROM_THE_START if lacks_detail else None
@@ -66,6 +65,8 @@ def record_place(
     # A file that turns up late may hold nothing but what `forget --before` has removed.
     may_be_hidden = gone.before and reading.finished and session not in gone.sessions
     if session and may_be_hidden and not sessions.is_visible(ledger, session):
+        from otel_pi.ledger.forget import blank_names
+
         blank_names(ledger, session)
     return has_moved
 

@@ -85,8 +85,9 @@ def _record(ingest: Ingest, job: Job, reading: Reading, planned: KnownFile) -> N
     # These lines are not the file's newest, so they do not say what the session is doing now.
     reading.session.appended = False
     session = record_facts(ledger, job, reading, ingest.tariff)
-    if session and reading.packed:
-        _fill_in(ingest, session, reading.packed)
+    if session:
+        for packed in reading.parts:
+            _fill_in(ingest, session, packed)
     record_flaws(ledger, path, session, reading.flaws)
     is_behind = known.cursor != planned.cursor and _offset(known.cursor) > _offset(reading.cursor)
     if is_behind or not reading.finished:

@@ -22,8 +22,6 @@ from otel_pi.sessions.scan import Found
 PARALLEL_BYTES = 24 * limits.MIB
 # The one writer cannot keep up with more, and each takes about 25 MB.
 MOST_WORKERS = 4
-# A forked worker would start with a copy of this many jobs, which outweighs its imports.
-MANY_JOBS = 8000
 # One batch is one transaction. They shrink toward the end, so that the workers finish together.
 LARGEST_BATCH_BYTES = 32 * limits.MIB
 SMALLEST_BATCH_BYTES = 2 * limits.MIB
@@ -71,7 +69,7 @@ def read_all(jobs: Sequence[Job], with_workers: bool) -> Iterator[tuple[list[Job
 
     # Forking saves each worker its imports, but is safe only on Linux and with no other thread.
     can_fork = sys.platform == "linux" and threading.active_count() == 1
-    context = multiprocessing.get_context("fork" if can_fork and len(jobs) < MANY_JOBS else "spawn")
+    context = multiprocessing.get_context("fork" if can_fork else "spawn")
     with _safe_path():
         pool = ProcessPoolExecutor(workers, context, initializer=_start_worker)
     pending: deque[Future[bytes]] = deque()

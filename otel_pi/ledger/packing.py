@@ -28,7 +28,7 @@ class PackedFacts(Struct, array_like=True, gc=False):
     first_at: int
     last_at: int
     keys_by_hour: dict[int, bytes]
-    # None if some call needs a price, which only the ledger has.
+    # None if the writer has to sum them, as when a call needs a price that only the ledger has.
     rollup: Rollup | None
     statements: list[Statement]
 
@@ -54,7 +54,14 @@ def hour_of(fact: Fact) -> int:
     return (fact.at - fact.began_ms_ago) // HOUR
 
 
-def pack(facts: Sequence[Fact]) -> PackedFacts:
+def pack_in_parts(facts: Sequence[Fact], started: int) -> list[PackedFacts]:
+    """What a fork copied goes apart and is not summed, since the ledger nearly always has it."""
+    copied = next((place for place, fact in enumerate(facts) if fact.at >= started), len(facts))
+    parts = (facts[:copied], False), (facts[copied:], True)
+    return [pack(part, with_sums) for part, with_sums in parts if part]
+
+
+def pack(facts: Sequence[Fact], with_sums: bool = True) -> PackedFacts:
     hours: dict[int, set[int]] = defaultdict(set)
     # Facts come in time order, so the hour seldom has to be looked up.
     start = end = 0
@@ -66,13 +73,14 @@ def pack(facts: Sequence[Fact]) -> PackedFacts:
     if sum(map(len, hours.values())) < len(facts):
         first: dict[int, Fact] = {}
         facts = [fact for fact in facts if first.setdefault(fact.key, fact) is fact]
-    rollup = roll_up(facts, NO_PRICES)
+    rollup = roll_up(facts, NO_PRICES) if with_sums else None
+    quarters = rollup.quarters if rollup else {fact.at // QUARTER for fact in facts}
     return PackedFacts(
         compress_facts(facts),
         len(facts),
-        min(rollup.quarters) * QUARTER,
-        (max(rollup.quarters) + 1) * QUARTER - 1,
+        min(quarters) * QUARTER,
+        (max(quarters) + 1) * QUARTER - 1,
         {hour: pack_keys(keys) for hour, keys in hours.items()},
-        None if rollup.needs_price else rollup,
+        None if rollup and rollup.needs_price else rollup,
         [fact for fact in facts if type(fact) is Statement],
     )

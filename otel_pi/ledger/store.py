@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from otel_pi.accounting.events import COMPACTING, without_twins
 from otel_pi.accounting.facts import Fact
-from otel_pi.accounting.ownership import Holder, Seniority, place, remembered
+from otel_pi.accounting.ownership import Holder, Seniority, are_mere_copies, place, remembered
 from otel_pi.accounting.prices import Tariff
 from otel_pi.accounting.rollup import roll_up
 from otel_pi.ledger import meta, pending, rollups, seen, segments, statements
@@ -39,8 +39,11 @@ def store(
         return
 
     holders = {holder: Holder(_seniority(ledger, holder), keys) for holder, keys in held.items()}
+    reader = _seniority(ledger, session)
+    if are_mere_copies(packed.size, reader, holders.values()):
+        return
     facts = decompress_facts(packed.facts)
-    placed, taken = place(facts, _seniority(ledger, session), holders), set[int]()
+    placed, taken = place(facts, reader, holders), set[int]()
     for giver, wanted in placed.taken_over.items():
         taken |= _take_over(ledger, giver, session, wanted, tariff)
     if session in gone.sessions:

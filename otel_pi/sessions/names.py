@@ -13,6 +13,7 @@ _MAY_HOLD_USAGE = re.compile(r"\.(ndjson|json|log|txt|out|bak|old|gz|sqlite3?)$"
 # Below a session's own folder, other files are its tools' output, which may quote any session.
 _NOT_FOR_LOGS = re.compile(r"/(node_modules|\.git|\d{4}-\d\d-\d\dT[\d-]+Z_[^/]*)/")
 _OF_EXTENSION = re.compile(r"/\d{4}-\d\d-\d\dT[\d-]+Z_[^/]*/|[/.]events\.jsonl$")
+_UP_TO_A_TIME = re.compile(r".*[/\\](?=\d{4}-\d\d-\d\dT)")
 _BY_PI = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d)-(\d\d)-(\d\d)-(\d+)Z_(.+)")
 
 
@@ -39,6 +40,12 @@ def is_kept_by_extension(path: str) -> bool:
 def stem_of(path: str) -> str:
     """Also the folder in which the session's children lie."""
     return before_archiving(path).removesuffix(SUFFIX)
+
+
+def time_order(path: str) -> str:
+    """A sort key: the path from its last part that is named by a time, as Pi's sessions are."""
+    found = _UP_TO_A_TIME.match(path)
+    return path[found.end() :] if found else path
 
 
 def start_and_id(name: str) -> tuple[str | None, str]:
