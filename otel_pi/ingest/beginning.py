@@ -111,6 +111,8 @@ def why_uncounted(path: str, found: Found) -> Reader[str]:
 
 def real_link_key(link_key: str) -> str:
     """Files are known by their real paths; on macOS even `/tmp` is a link."""
+    if not link_keys.names_a_place(link_key):
+        return link_key
     for kind, key_of in (
         (link_keys.PATH, link_keys.of_path),
         (link_keys.FOLDER, link_keys.of_folder),

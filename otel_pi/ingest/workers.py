@@ -13,7 +13,7 @@ import msgspec
 
 from otel_pi import limits
 from otel_pi.ingest.read import Job, Reading, not_a_session, read_job
-from otel_pi.sessions.blocks import Reader
+from otel_pi.sessions.blocks import LARGE_BLOCK_BYTES, Reader
 from otel_pi.sessions.decode import Flaw
 from otel_pi.sessions.opening import BadArchiveError, read_file
 from otel_pi.sessions.scan import Found
@@ -118,6 +118,9 @@ def spare_the_collector() -> None:
     """What imports made lives until exit, and reading makes many objects but hardly any cycle."""
     gc.freeze()
     gc.set_threshold(100_000)
+    # glibc keeps freed memory up to twice the largest piece that it has seen freed. Without this
+    # it hands blocks back to the system, and each read pays for fresh pages.
+    bytes(4 * LARGE_BLOCK_BYTES)
 
 
 def _start_worker() -> None:

@@ -67,9 +67,11 @@ def next_block(at: Position, end: int) -> Reader[LineBlock | None]:
 def read_checksum(offset: int) -> Reader[bytes]:
     """A digest of both ends of what lies before `offset`. A rewrite changes it; appends do not."""
     size = min(offset, CHECKSUM_BYTES)
-    head = yield 0, size
-    tail = yield offset - size, size
-    return xxh3_64_digest(head + tail)
+    return checksum_of((yield 0, size), (yield offset - size, size))
+
+
+def checksum_of(head: bytes | memoryview, tail: bytes | memoryview) -> bytes:
+    return xxh3_64_digest(b"".join((head[:CHECKSUM_BYTES], tail[-CHECKSUM_BYTES:])))
 
 
 def open_regular(path: str, flags: int = os.O_RDONLY) -> int:

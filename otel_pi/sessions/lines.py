@@ -5,7 +5,14 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from otel_pi import limits
-from otel_pi.sessions.blocks import LineBlock, Position, Reader, next_block, read_checksum
+from otel_pi.sessions.blocks import (
+    LineBlock,
+    Position,
+    Reader,
+    checksum_of,
+    next_block,
+    read_checksum,
+)
 from otel_pi.sessions.decode import Flaw, Line, decode_block, decode_lines
 from otel_pi.sessions.entries import Entry
 from otel_pi.sessions.scan import Found
@@ -77,8 +84,7 @@ class LineReader:
         return self._is_at_end or self.position.offset >= self._found.size
 
     def holds(self, text: bytes) -> bool:
-        # In CPython, searching backwards is four times faster for a needle of some length.
-        return bytes(self.block.lines).rfind(text) >= 0
+        return text in bytes(self.block.lines)
 
     def entries(self) -> Sequence[Entry]:
         return decode_block(self.block.lines, self.block_offset, self.flaws)
@@ -88,6 +94,8 @@ class LineReader:
         return decode_lines(self.block.lines, self.block_offset, self.flaws)
 
     def place(self) -> Reader[Place]:
-        checksum = yield from read_checksum(self.position.offset)
-        size = self._found.size if self.is_finished else self.position.offset
+        offset, lines = self.position.offset, self.block.lines
+        is_at_hand = len(lines) == offset
+        checksum = checksum_of(lines, lines) if is_at_hand else (yield from read_checksum(offset))
+        size = self._found.size if self.is_finished else offset
         return Place(self.position, checksum, self._found.inode, size)
