@@ -13,7 +13,7 @@ from otel_pi.accounting.prices import Tariff
 from otel_pi.accounting.rollup import SPEND_KEY, ActivityRow, Rollup, SpendRow, roll_up
 from otel_pi.accounting.spend import Spend
 from otel_pi.clock import QUARTER
-from otel_pi.ledger import segments
+from otel_pi.ledger import lifetime_costs, segments
 from otel_pi.ledger.database import Ledger, insert_into
 
 _SQL_TYPES = {int: "INTEGER", bool: "INTEGER", float: "REAL", str: "TEXT"}
@@ -65,7 +65,8 @@ def create_tables(ledger: Ledger) -> None:
 
 
 def drop_causes(ledger: Ledger) -> None:
-    """They follow from the facts, and are worked out again when they are next asked for."""
+    """With the lifetime costs. Both are worked out again when they are next asked for."""
+    lifetime_costs.drop(ledger)
     for table in ("causes", "analysed"):
         ledger.execute(f"DROP TABLE IF EXISTS {table}")
 
