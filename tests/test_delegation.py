@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from otel_pi.accounting.steps import CallStep, ToolStep
 from tests.kit import subagents
 from tests.kit.books import Books, assert_none_fell, counter_sum
 from tests.kit.home import eventually
@@ -265,3 +266,15 @@ def test_a_child_is_counted_from_its_file_when_only_its_parent_was_seen_to_chang
 
     paid = [span for span in books.new_spans() if span.attributes.get("pi.cost.usd")]
     assert [(span.name, span.attributes["pi.cost.usd"]) for span in paid] == [("chat small", 0.25)]
+
+
+@pytest.mark.parametrize("delegate", [subagents.pi_example, subagents.archimedes, subagents.lite])
+def test_a_subagent_without_a_file_lasts_from_its_tools_start_to_its_report(books, delegate):
+    session = Session(books.root)
+    session.prompt()
+    delegate(session, 100, 0.25)
+    steps = [span.step for span in books.new_spans()]
+    (tool,) = (step for step in steps if type(step) is ToolStep)
+    reported = [step for step in steps if type(step) is CallStep and step.call.kind == "subagent"]
+    assert {step.start for step in reported} == {tool.start}
+    assert max(step.end for step in reported) == session.at > tool.start

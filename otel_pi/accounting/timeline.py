@@ -23,6 +23,7 @@ from otel_pi.accounting.facts import (
     ASSISTANT,
     BRANCH_SUMMARY,
     COMPACTION,
+    SUBAGENT,
     Call,
     CompactionNote,
     Fact,
@@ -47,7 +48,7 @@ from otel_pi.accounting.steps import (
     run_id,
     turn_id,
 )
-from otel_pi.accounting.tool_times import tool_times
+from otel_pi.accounting.tool_times import start_alone, tool_times
 from otel_pi.clock import DAY, MINUTE, SECOND
 from otel_pi.settings.anomalies import Thresholds
 from otel_pi.text import UNKNOWN
@@ -106,6 +107,8 @@ class Anchor(Struct, array_like=True, frozen=True, gc=False):
 
     trace: Trace
     at: int
+    # When the tool began, or 0 if that is not known.
+    start: int = 0
 
 
 class TimelineState(Struct, omit_defaults=True):
@@ -117,6 +120,8 @@ class TimelineState(Struct, omit_defaults=True):
     watched: Memory = field(default_factory=Memory)
     # A compaction whose reason the Pi extension may be about to write.
     pending_compaction: CallStep | None = None
+    # When the latest tool began, which is also when the subagents in its result did.
+    tool_start: int = 0
 
     def open_traces(self) -> set[int]:
         """Those that may yet get more steps."""
@@ -265,8 +270,10 @@ class Timeline:
         run.tally.tool_calls += 1
         run.extend(tool.at)
         turn = run.turn
+        called = turn.reply.at if turn else run.trace.start
+        self.state.tool_start = start_alone(tool, called)
         if turn is None:
-            self._report_tools(run.trace, run_id(run.trace.key), [tool], run.trace.start, False)
+            self._report_tools(run.trace, run_id(run.trace.key), [tool], called, False)
             return
         turn.tools.append(tool)
         turn.tally.tool_calls += 1
@@ -289,6 +296,9 @@ class Timeline:
         if not (call.tool_result_key or call.source) and call.kind in (COMPACTION, BRANCH_SUMMARY):
             # Only its end is stored. Unless the session was idle, it began at the last entry.
             start = state.last_at if 0 <= call.at - state.last_at <= AFTERMATH else call.at
+        elif call.kind == SUBAGENT and call.tool_result_key and call.duration is None:
+            tool_start = anchor.start if anchor else 0 if call.derived else state.tool_start
+            start = min(tool_start or end, end)
 
         if anchor:
             trace, parent = anchor.trace, call.tool_result_key
@@ -353,7 +363,8 @@ class Timeline:
     def _anchor(self, statement: Statement) -> None:
         anchors, run = self.state.anchors, self.state.run
         if statement.tool_result_key and run and statement.at == self.state.last_at:
-            anchors.setdefault(statement.tool_result_key, Anchor(run.trace, statement.at))
+            anchor = Anchor(run.trace, statement.at, self.state.tool_start)
+            anchors.setdefault(statement.tool_result_key, anchor)
             if len(anchors) > REMEMBERED_ANCHORS:
                 del anchors[next(iter(anchors))]
 

@@ -27,12 +27,17 @@ def tool_times(tools: Sequence[Tool], called: int, has_durations: bool) -> Itera
         shared_start = max(called, timed[0][0] - max(duration for _, duration in timed))
     for tool in tools:
         if tool.duration is not None:
-            start = shared_start or max(called, tool.at - tool.duration)
+            start = shared_start or start_alone(tool, called)
             yield Timing(start, start + tool.duration, estimated=False)
         elif tool.failed and (timed or has_durations):
             yield Timing(tool.at, tool.at, estimated=True, ran=False)
         else:
-            yield Timing(min(called, tool.at), tool.at, estimated=True)
+            yield Timing(start_alone(tool, called), tool.at, estimated=True)
+
+
+def start_alone(tool: Tool, called: int) -> int:
+    """Where it is not one of a parallel batch."""
+    return min(called, tool.at) if tool.duration is None else max(called, tool.at - tool.duration)
 
 
 def _in_turn(timed: Sequence[tuple[int, int]]) -> bool:
