@@ -92,11 +92,12 @@ def test_a_session_that_is_kept_out_still_meets_its_limit(home, how, is_saved):
         assert list(home.state.glob("spool/*.jsonl")) == []
 
 
-def test_a_first_verdict_needs_only_this_months_files_and_the_rest_follow(home):
+@pytest.mark.parametrize("was_copied_today", [False, True])
+def test_a_first_verdict_needs_only_this_months_files_and_the_rest_follow(home, was_copied_today):
     old = [home.session(at=NOON + place) for place in range(300)]
     for session in old:
         session.run(cost=20)
-        os.utime(session.path, (NOON / 1000, NOON / 1000))
+        os.utime(session.path, None if was_copied_today else (NOON / 1000, NOON / 1000))
     home.session(at=now() - 9000).run(cost=2)
     fork = old[0].fork(at=now() - 9000)
     fork.run(cost=1)

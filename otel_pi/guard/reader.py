@@ -16,6 +16,7 @@ from otel_pi.ingest.read import Job
 from otel_pi.ledger import backup, files
 from otel_pi.ledger.database import Ledger, LedgerError, LedgerReplacedError, NewerFormatError
 from otel_pi.ledger.opening import open_ledger
+from otel_pi.sessions.ending import may_reach
 from otel_pi.sessions.names import stem_of
 from otel_pi.sessions.projects import is_excluded
 from otel_pi.sessions.roots import DEFAULT_AGENT
@@ -41,6 +42,8 @@ class GuardReader:
         self._must_rescan = True
         self._own_stem = ""
         self._adopted: set[str] = set()
+        # Each is found only once, so it is kept until a catch-up has got through.
+        self._new_files: set[str] = set()
         self._backing_up: threading.Thread | None = None
 
     def catch_up(self, settings: Settings, own: OwnSession) -> str:
@@ -93,7 +96,7 @@ class GuardReader:
     def _is_urgent(self, job: Job) -> bool:
         """No budget can depend on any other file."""
         is_own = bool(self._own_stem) and job.path.startswith(self._own_stem)
-        return is_own or job.found.modified >= clock.month_of(clock.now())[0]
+        return is_own or may_reach(job.path, job.found, clock.month_of(clock.now())[0])
 
     def _read(self, follower: Follower, own: OwnSession) -> None:
         ingest, path, self._own_stem = follower.ingest, own.path, stem_of(own.path)
@@ -101,7 +104,9 @@ class GuardReader:
             own.spool.write()
         if self._must_rescan or follower.seconds_to_rescan < -OVERDUE_SECONDS:
             self._rescan(follower)
-        ingest.catch_up(follower.grown_files() | follower.places_of_new_files() | {path})
+        self._new_files |= follower.places_of_new_files()
+        ingest.catch_up(follower.grown_files() | self._new_files | {path})
+        self._new_files.clear()
         follower.caught_up(was_rescan=False)
         if path not in ingest.files and path not in self._adopted and os.path.exists(path):
             with ingest.ledger.writing():

@@ -1,0 +1,23 @@
+"""Tell from the end of a file how late its entries go."""
+
+import re
+from datetime import UTC, datetime
+
+from otel_pi.sessions.blocks import open_regular
+from otel_pi.sessions.scan import Found
+
+END_BYTES = 16 * 1024
+_DAY = re.compile(rb'"timestamp": ?"(\d{4}-\d\d-\d\d)T[\d:.]+Z"')
+
+
+def may_reach(path: str, found: Found, moment: int) -> bool:
+    """Whether it may have an entry from then on. A history that was copied here all looks new."""
+    if found.modified < moment:
+        return False
+    try:
+        with open(path, "rb", buffering=0, opener=open_regular) as file:
+            file.seek(max(found.size - END_BYTES, 0))
+            days = _DAY.findall(file.read(END_BYTES))
+    except OSError:
+        return True
+    return not days or max(days).decode() >= f"{datetime.fromtimestamp(moment / 1000, UTC):%F}"
