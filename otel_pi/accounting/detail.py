@@ -36,6 +36,8 @@ from otel_pi.sessions.bodies import Body, Part, envelope, parts
 from otel_pi.sessions.decode import Line
 
 _WITH_INTAKE = (Tool, ShellCommand)
+_MESSAGES = (entries.MessageEntry, entries.MessageEnd)
+_OUTSIDE_THE_TREE = (entries.Header, entries.Title)
 
 
 class Notes(Struct, omit_defaults=True):
@@ -55,6 +57,8 @@ class Notes(Struct, omit_defaults=True):
 
 def filled_in(stored: Fact, fresh: Fact | None) -> Fact:
     """A stored fact with what a second read has found. Its figures stay as they were first read."""
+    if isinstance(stored, _WITH_INTAKE) and isinstance(fresh, _WITH_INTAKE):
+        return msgspec.structs.replace(stored, intake=stored.intake or fresh.intake)
     if isinstance(stored, Call) and isinstance(fresh, Call):
         return msgspec.structs.replace(
             stored,
@@ -75,8 +79,6 @@ def filled_in(stored: Fact, fresh: Fact | None) -> Fact:
         return msgspec.structs.replace(
             stored, branch=stored.branch or fresh.branch, payer=fresh.payer
         )
-    if isinstance(stored, _WITH_INTAKE) and isinstance(fresh, _WITH_INTAKE):
-        return msgspec.structs.replace(stored, intake=stored.intake or fresh.intake)
     if isinstance(stored, CompactionNote) and isinstance(fresh, CompactionNote):
         return fresh
     return stored
@@ -86,7 +88,7 @@ class Detail:
     def __init__(self, saved: bytes, cwd: str, installed: Installed) -> None:
         self._notes = msgspec.msgpack.decode(saved, type=Notes) if saved else Notes()
         self._cwd = _with_slashes(cwd)
-        self._installed = installed
+        self._sources = Sources(installed, self._notes.tool_sources, self._notes.skill_sources)
 
     def saved(self) -> bytes:
         return msgspec.msgpack.encode(self._notes)
@@ -95,10 +97,10 @@ class Detail:
         notes = self._notes
         for line in lines:
             entry, fact = line.entry, fold.fact_of(line.entry)
-            if not isinstance(entry, entries.Header | entries.Title):
+            if not isinstance(entry, _OUTSIDE_THE_TREE):
                 notes.rebased |= notes.last_id is not None and entry.parent_id != notes.last_id
                 notes.last_id = entry.id
-            if isinstance(entry, entries.MessageEntry | entries.MessageEnd) and fact:
+            if fact and isinstance(entry, _MESSAGES):
                 self._fill(fact, entry.message, line.json, fold.parser)
             else:
                 self._note(line)
@@ -106,10 +108,6 @@ class Detail:
                     notes.requests.misses.miss_of(fact)
                 elif type(fact) is Call and renews_context(fact):
                     notes.requests.misses.restart()
-
-    @property
-    def _sources(self) -> Sources:
-        return Sources(self._installed, self._notes.tool_sources, self._notes.skill_sources)
 
     def _note(self, line: Line) -> None:
         notes = self._notes
@@ -119,16 +117,16 @@ class Detail:
                 | entries.MessageEnd(message=entries.System())
             ):
                 self._note_system(envelope(line.json).message, is_whole=False)
-            case entries.Compaction() | entries.BranchSummary() if snapshot := envelope(
-                line.json
-            ).system_message:
-                self._note_system(snapshot, is_whole=True)
+            case entries.Compaction() | entries.BranchSummary():
+                if snapshot := envelope(line.json).system_message:
+                    self._note_system(snapshot, is_whole=True)
             case entries.ThinkingChange(thinking_level=level):
                 notes.thinking, notes.rebased = level, True
             case entries.ModelChange():
                 notes.rebased = True
             case entries.Custom() if found := inventory(line.entry):
                 notes.tool_sources, notes.skill_sources = found.tools, found.skills
+                self._sources = Sources(self._sources.installed, found.tools, found.skills)
 
     def _note_system(self, system: Body, is_whole: bool) -> None:
         self._notes.requests.patch(system, is_whole)
@@ -172,7 +170,8 @@ class Detail:
         arguments = values.parse(call.arguments) if is_small else None
         if arguments is None:
             return _hash(call.arguments), ""
-        path = values.path(values.table(arguments).get("path")) if call.name == "read" else ""
+        may_be_skill = call.name == "read" and self._notes.skills
+        path = values.path(values.table(arguments).get("path")) if may_be_skill else ""
         # The order of the arguments makes no difference to the call.
         return _hash(msgspec.json.encode(arguments, order="sorted")), path and self._skill_at(path)
 

@@ -12,8 +12,6 @@ from otel_pi.accounting.facts import ASSISTANT, TOOL, Call, CallDetail, StartPar
 from otel_pi.accounting.prices import RecordedRates
 from otel_pi.sessions.bodies import Body, Named, decode_as
 
-_COST_KEYS = ("input", "output", "cacheRead", "cacheWrite")
-
 
 class Requests(Struct, omit_defaults=True):
     """It is saved with the read offset."""
@@ -53,16 +51,27 @@ class Requests(Struct, omit_defaults=True):
         return detail
 
     def _recorded_rates(self, call: Call, cost: values.Json) -> RecordedRates | None:
-        counts = call.input, call.output, call.cache_read, call.cache_write
-        parts = [values.number(cost.get(key), limits.DOLLARS_PER_CALL) for key in _COST_KEYS]
-        if not any(parts):
+        parts = cost.get("input"), cost.get("output"), cost.get("cacheRead"), cost.get("cacheWrite")
+        plain, output, read, write = map(_dollars, parts)
+        if not (plain or output or read or write):
             return None
-        plain, output, read, write = (
-            round((part or 0) * 1e6 / count, 6) if count else known
-            for part, count, known in zip(parts, counts, self.rates, strict=True)
+        known = self.rates
+        self.rates = (
+            _rate(plain, call.input) if call.input else known[0],
+            _rate(output, call.output) if call.output else known[1],
+            _rate(read, call.cache_read) if call.cache_read else known[2],
+            _rate(write, call.cache_write) if call.cache_write else known[3],
         )
-        self.rates = plain, output, read, write
         return self.rates
+
+
+def _dollars(value: object) -> float:
+    return values.number(value, limits.DOLLARS_PER_CALL) or 0
+
+
+def _rate(usd: float, tokens: int) -> float:
+    """For a million tokens, to six places. `round` is several times slower with places."""
+    return round(usd * 1e12 / tokens) / 1e6
 
 
 def _parts_of(prompt: SystemPrompt, sources: Sources, cwd: str) -> list[StartPart]:

@@ -38,7 +38,7 @@ class Sources(NamedTuple):
     skills: Mapping[str, str]
 
     def of_tool(self, name: str) -> str:
-        if _SOURCE.fullmatch(recorded := self.tools.get(name, "")):
+        if (recorded := self.tools.get(name)) and _SOURCE.fullmatch(recorded):
             return recorded
         if name in BUILTIN_TOOLS:
             return BUILTIN

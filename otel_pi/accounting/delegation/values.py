@@ -38,7 +38,8 @@ def tables(value: object) -> list[Json]:
 def name(value: object) -> str:
     if not isinstance(value, str):
         return ""
-    return value[: limits.NAME_CHARACTERS].encode(errors="replace").decode()
+    value = value[: limits.NAME_CHARACTERS]
+    return value if value.isascii() else value.encode(errors="replace").decode()
 
 
 def path(value: object) -> str:
@@ -53,7 +54,7 @@ def safe_id(value: object) -> str:
 
 
 def number(value: object, most: float = 2**53) -> float | None:
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= most:
+    if (type(value) is float or type(value) is int) and 0 <= value <= most:
         return value
     return None
 
