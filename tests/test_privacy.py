@@ -1,5 +1,7 @@
 """No text of a session, no key and no home path gets out, and names stay text."""
 
+from urllib.parse import quote
+
 import lz4.block
 
 from tests.kit import subagents
@@ -131,7 +133,10 @@ def test_markup_and_escape_codes_in_names_do_nothing(home):
         (done := home.run(*command.split())).stdout + done.stderr for command in commands
     )
     sidecar = home.serve()
-    page = sidecar.get("/")[1]
+    own = f"/sessions/{quote(home.json('session')['session']['id'], safe='')}"
+    views = [sidecar.get(path) for path in ("/", "/?stack=model", "/now", own, f"{own}/runs/1")]
+    assert {status for status, _ in views} == {200}
+    page = "".join(html for _, html in views) + sidecar.get(f"/?model={quote(HOSTILE)}x")[1]
 
     assert not set("\x1b\x07\u202e") & set(printed + page + sidecar.log)
     assert "[bold]" in printed

@@ -91,7 +91,7 @@ def test_the_listener_answers_only_what_it_should(home):
     assert sidecar.get("/", {"Host": "127.0.0.1.example"})[0] == 403
     assert sidecar.get("/metrics", method="POST")[0] == 405
     assert sidecar.get("/ledger.sqlite3")[0] == 404
-    assert sidecar.get("/", {"Cookie": "x" * 2 * limits.HTTP_HEAD_BYTES})[0] in (431, 0)
+    assert sidecar.get("/", {"Cookie": "x" * 2 * limits.HTTP_HEAD_BYTES})[0] == 431
 
 
 def test_slow_clients_cannot_starve_a_scrape(home):

@@ -18,7 +18,9 @@ from otel_pi.cli import otel_pi
 from otel_pi.cli.reading import caught_up
 from otel_pi.guard.server import GuardServer
 from otel_pi.queries.accounts import accounts_of
-from otel_pi.service.web.page import render_page
+from otel_pi.service.web.page.desk import Desk
+from otel_pi.service.web.page.replies import reply_to
+from otel_pi.service.web.visit import Visit
 from otel_pi.text import dollars
 from tests.kit.home import Home, Metrics
 from tests.kit.homes import PRICES, random_tree
@@ -46,10 +48,17 @@ def shows(text, after, cost, lower_bound):
     return shown.replace("~", "") == "≥" * lower_bound + dollars(cost)
 
 
-def check_session(reply_to, tree):
+def page_shows(visit, cost, lower_bound):
+    """Whether its first figure is this one."""
+    with caught_up() as ingest:
+        html = reply_to(Desk(accounts_of(ingest), {}, ingest), visit).body.decode()
+    return shows(html, '"value">', cost, lower_bound)
+
+
+def check_session(answer_to, tree):
     def ask(op, **fields):
         question = {"op": op, "session": {"file": str(tree.root.path)}} | fields
-        return msgspec.to_builtins(reply_to(json.dumps(question).encode()))
+        return msgspec.to_builtins(answer_to(json.dumps(question).encode()))
 
     wanted = tree.cost, tree.lower_bound
     row = next(r for r in answer("report", "--tree")["rows"] if r["id"] == tree.root.id)
@@ -57,6 +66,8 @@ def check_session(reply_to, tree):
     assert row["direct_usd"] + sum(child["cost_usd"] for child in row["children"]) == tree.cost
     budget = answer("budget", "--session", tree.root.id)
     assert (budget["spend_usd"]["session"], budget["lower_bound"]["session"]) == wanted
+
+    assert page_shows(Visit("session", "", [], True, [], tree.root.id), *wanted)
 
     verdict = ask("verdict")
     assert verdict["spend_usd"]["session"] == tree.cost
@@ -86,8 +97,8 @@ def check_machine(trees, has_unread_file):
         assert tuple(metrics.total(name, window=window) for name in names) == wanted
     assert metrics.total("pi_budget_spend_usd", scope="daily") == wanted[0]
     assert metrics.by("pi_session_cost_usd", "session_id") == {t.root.id: t.cost for t in trees}
-    with caught_up() as ingest:
-        assert shows(render_page(accounts_of(ingest), [], 1).decode(), '"figure">', *wanted)
+    assert page_shows(Visit("overview", "/", [], True, []), *wanted)
+    assert page_shows(Visit("now", "/now", [], True, []), *wanted)
 
 
 @settings(max_examples=int(os.environ.get("EXAMPLES", 25)), phases=[Phase.generate])

@@ -6,8 +6,9 @@ from otel_pi.cli.options import json_option, print_json
 @click.command()
 @click.option("--verify", is_flag=True, help="Read all files again, and compare the totals.")
 @click.option("--all", "lists_all", is_flag=True, help="List unchanged settings too.")
+@click.option("--notify", is_flag=True, help="Send a test message to each of `notify.urls`.")
 @json_option
-def doctor(verify: bool, lists_all: bool, as_json: bool) -> None:
+def doctor(verify: bool, lists_all: bool, notify: bool, as_json: bool) -> None:
     """Say what was found, what is wrong and what to do next.
 
     The exit status is 1 if there is a fault.
@@ -27,12 +28,16 @@ def doctor(verify: bool, lists_all: bool, as_json: bool) -> None:
     settings: list[dict[str, object]] = []
     try:
         with caught_up() as ingest:
-            settings = checks.settings_with_origins(ingest.settings)
+            settings = checks.settings_with_origins(ingest.settings.without_secrets())
             for check in checks.CHECKS:
                 try:
                     findings += check(ingest)
                 except UserError as error:
                     findings.append(Finding(check.__name__, "fault", str(error)))
+            if notify:
+                from otel_pi.doctor.notify import send_tests
+
+                findings += send_tests(ingest.settings.notify)
             if verify:
                 with progress("Reading sessions again") as show:
                     findings += compare_totals(ingest, show)

@@ -6,7 +6,7 @@ from random import Random
 from otel_pi import clock
 from otel_pi.demo.writer import Json, Model, Writer
 
-DAYS = 35
+DAYS = 62
 WINDOW = 200_000
 MODELS = (
     Model("anthropic", "claude-sonnet-4-5", (3, 15, 0.3, 3.75)),
@@ -15,7 +15,11 @@ MODELS = (
 )
 SUBAGENT_MODEL = Model("anthropic", "claude-haiku-4-5", (1, 5, 0.1, 1.25))
 PROJECTS = {"checkout": 8, "search-api": 5, "mobile-app": 3, "infra": 2, "docs": 1}
-TASKS = ("Fix the flaky test", "Add rate limits", "Tidy the config", "Speed up the build")
+TASKS = (
+    *("Fix the flaky test", "Add rate limits", "Tidy the config", "Speed up the build"),
+    *("Move to the new API", "Find the memory leak", "Review the pull request", "Add retries"),
+    *("Write the release notes", "Split the big module", "Upgrade the database", "Add paging"),
+)
 # Each tool's share of calls, its longest run in milliseconds, and its chance to fail.
 TOOLS = {"read": (4, 40, 0.01), "bash": (4, 6000, 0.09), "edit": (3, 60, 0.03), "write": (1, 30, 0)}
 
@@ -37,14 +41,17 @@ class Story:
         for days_ago in range(DAYS, 0, -1):
             midnight = clock.day_of(now - days_ago * clock.DAY)[0]
             is_weekend = clock.local(midnight).weekday() >= 5
-            for _ in range(self._rng.randrange(2) if is_weekend else self._rng.randrange(3, 8)):
+            for _ in range(self._rng.randrange(2) if is_weekend else self._rng.randrange(2, 6)):
                 began = midnight + self._rng.randrange(9 * clock.HOUR, 18 * clock.HOUR)
                 self._work(self._begin(began))
+        self._linger(self._begin(now - 3 * clock.DAY))
         for hours in (2, 3, 5, 6):
             self._work(self._begin(now - hours * clock.HOUR))
         self._live = [self._begin(now - minutes * clock.MINUTE) for minutes in (12, 7, 3)]
         self._loop(self._live[-1])
         self.advance(now)
+        # What is there at the start brings no notice, so this is yet to come.
+        self._stumble(min(self._live, key=lambda writer: writer.at))
 
     def advance(self, now: int) -> None:
         for index, writer in enumerate(self._live):
@@ -59,6 +66,13 @@ class Story:
 
     def _work(self, writer: Writer) -> None:
         for _ in range(self._rng.randrange(1, 7)):
+            self._run(writer)
+
+    def _linger(self, writer: Writer) -> None:
+        """One long session on the dearest model, for the page to lead its reader to."""
+        writer.model = MODELS[1]
+        writer.entry("session_info", name="Rewrite the payment flow")
+        for _ in range(22):
             self._run(writer)
 
     def _begin(self, at: int, parent: Writer | None = None, run: str = "") -> Writer:
@@ -95,9 +109,7 @@ class Story:
         writer.message("user", pause, content=rng.choice(TASKS))
         for _ in range(rng.randrange(2, 16)):
             if rng.random() < 0.015:
-                failed = writer.reply(error=rng.choice(("529 overloaded", "429 rate limit")))
-                writer.entry("context_edit", targetId=failed, replacement=None)
-                writer.at += 2000
+                self._fail(writer)
             if may_delegate and rng.random() < 0.05:
                 self._delegate(writer)
                 continue
@@ -120,6 +132,17 @@ class Story:
         self._run(child, may_delegate=False)
         details = {"runId": run, "results": [{"index": 0, "agent": "scout"}]}
         parent.result(call, "Found it.", child.at - parent.at + 20, details=details)
+
+    def _fail(self, writer: Writer) -> None:
+        failed = writer.reply(error=self._rng.choice(("529 overloaded", "429 rate limit")))
+        writer.entry("context_edit", targetId=failed, replacement=None)
+        writer.at += 2000
+
+    def _stumble(self, writer: Writer) -> None:
+        writer.message("user", 3000, content="Try again")
+        self._fail(writer)
+        self._fail(writer)
+        writer.reply()
 
     def _loop(self, writer: Writer) -> None:
         writer.message("user", content="Make the build pass")

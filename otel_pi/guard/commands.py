@@ -12,7 +12,7 @@ from otel_pi.guard.config import Config
 from otel_pi.guard.judge import Case
 from otel_pi.guard.preview import preview_report
 from otel_pi.guard.protocol import MeterChange, Offer
-from otel_pi.guard.serve_address import metrics_endpoint
+from otel_pi.guard.serve_address import metrics_endpoint, running_address
 from otel_pi.ledger import sessions
 from otel_pi.queries.answers import amount, figures
 from otel_pi.queries.budgets import report_on
@@ -30,6 +30,7 @@ from otel_pi.views.context import print_context
 from otel_pi.views.inside_pi import print_numbers, summary_of
 from otel_pi.views.json import as_json
 from otel_pi.views.layout import cost
+from otel_pi.views.paths import session_path
 from otel_pi.views.prices import print_layers, print_models
 from otel_pi.views.session import print_session
 from otel_pi.views.tables import console
@@ -83,6 +84,11 @@ class Screen:
     def _say(self, *lines: str) -> None:
         self._out.print("\n".join(map(printable, lines)), soft_wrap=True)
 
+    def _say_address(self) -> None:
+        # The page knows only what the shared ledger does.
+        if self._case.scopes.root and self._case.session and (address := running_address()):
+            self._say(f"On the page: {address}{session_path(self._case.session.id)}")
+
     def _budget(self, words: list[str]) -> None:
         case, model, config = self._case, self._asked.model, self._config
         match words:
@@ -91,6 +97,7 @@ class Screen:
                 self._say_target()
                 if not self._asked.enforce:
                     self._say("This Pi was started with --no-budget, and enforces none of it.")
+                self._say_address()
             case ["set", *assignments]:
                 self._say(*changes.set_values(config.limits_path(), assignments))
             case ["on" | "off" as word]:
@@ -143,11 +150,13 @@ class Screen:
                 "included above" if total(self._accounts, before).calls else "not included above"
             )
             self._say(f"Inherited {cost(amount(inherited))} with the copied history, {where}.")
+        self._say_address()
 
     def _why(self) -> None:
         if session := self._case.session:
             family = sessions.with_descendants(self._accounts.ledger, [session.number])
             print_why(self._out, why_report(self._accounts, Selection(sessions=family)))
+            self._say_address()
         else:
             self._say(NOTHING_YET)
 

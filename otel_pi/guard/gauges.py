@@ -7,8 +7,14 @@ from otel_pi.guard import install
 from otel_pi.ledger.sessions import Session
 from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.budgets import Scopes
+from otel_pi.settings import Settings
 from otel_pi.telemetry.metrics.catalogue.money import BUDGET_LIMIT, BUDGET_SPEND
 from otel_pi.telemetry.metrics.metric import Sample
+
+
+def has_chosen_limits(settings: Settings) -> bool:
+    """Nobody is to be alerted by limits that they never chose."""
+    return bool(settings.budget) or install.is_installed()
 
 
 def budget_gauges(accounts: Accounts, active: list[Session], now: int) -> Iterator[Sample]:
@@ -18,7 +24,6 @@ def budget_gauges(accounts: Accounts, active: list[Session], now: int) -> Iterat
         cost = Scopes(accounts, now, root).spent("session")
         spent["session"] = max(spent["session"], cost)
     yield from ((BUDGET_SPEND, (scope,), usd) for scope, usd in spent.items())
-    # Alerts compare with these, and nobody is to be alerted by limits that they never chose.
-    if accounts.settings.budget or install.is_installed():
+    if has_chosen_limits(accounts.settings):
         for scope, level, usd in policy.limits_of(scopes.budget):
             yield BUDGET_LIMIT, (scope, level), usd

@@ -17,6 +17,8 @@ from otel_pi.ingest.workers import spare_the_collector
 from otel_pi.ledger.opening import open_ledger
 from otel_pi.progress import Progress, no_progress
 from otel_pi.queries.accounts import accounts_of
+from otel_pi.queries.causes import analyse
+from otel_pi.queries.selection import EVERYTHING
 from otel_pi.settings import Settings
 from otel_pi.telemetry.metrics.meter import DetailMeter, UsageMeter
 from otel_pi.text import printable
@@ -24,7 +26,7 @@ from otel_pi.text import printable
 log = logging.getLogger(__name__)
 
 
-Task = Literal["catch up", "detail"]
+Task = Literal["catch up", "detail", "causes"]
 
 
 class Order(msgspec.Struct):
@@ -99,6 +101,8 @@ def _main() -> None:
             threading.Thread(target=_leave_with_parent, daemon=True).start()
             if order.task == "catch up":
                 UsageMeter(accounts_of(ingest)).advance(clock.now())
+            elif order.task == "causes":
+                analyse(accounts_of(ingest), EVERYTHING)
             else:
                 read_again(ingest, in_background=True)
                 DetailMeter(accounts_of(ingest)).advance(clock.now())

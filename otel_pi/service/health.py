@@ -1,13 +1,19 @@
 """What is wrong at present. Each problem is logged when it begins and when it ends."""
 
 import logging
+import os
 import time
+
+from otel_pi.text import printable
 
 log = logging.getLogger(__name__)
 
 READING = "reading"
 CONFIG = "the config file"
 DETAIL = "reading in detail"
+CAUSES = "working out causes"
+# Before the name of a target.
+NOTIFYING = "notifying"
 # A pass is due every second, and is not late until it has had as long again.
 ON_TIME_SECONDS = 2.0
 JUMP_SECONDS = 30.0
@@ -51,5 +57,15 @@ class Health:
 
     def solved(self, task: str) -> None:
         if task in self.problems:
-            self.problems = {name: text for name, text in self.problems.items() if name != task}
+            self.drop(task)
             log.info("%s works again", task)
+
+    def drop(self, task: str) -> None:
+        """For a task that has ended."""
+        self.problems = {name: text for name, text in self.problems.items() if name != task}
+
+
+def without_home(message: str) -> str:
+    """For a message that others may see."""
+    home = os.path.expanduser("~")
+    return printable(message.replace(home + os.sep, "~" + os.sep))

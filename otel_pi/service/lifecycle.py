@@ -7,19 +7,23 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
 
 import anyio
-from anyio.abc import SocketAttribute, TaskStatus
+from anyio.abc import TaskGroup, TaskStatus
 
 from otel_pi import __version__
 from otel_pi.errors import UserError
+from otel_pi.guard.serve_address import address_of, announced
 from otel_pi.ledger.database import LedgerError, LedgerReplacedError, LedgerUnavailableError
 from otel_pi.ledger.locks import sole
 from otel_pi.ledger.opening import open_ledger
 from otel_pi.progress import Progress
 from otel_pi.service.health import READING, Health
+from otel_pi.service.notices.failures import tell_of_failures
+from otel_pi.service.notices.outbox import Outbox
 from otel_pi.service.sidecar import LOCK_WAIT_SECONDS, Sidecar
 from otel_pi.service.tail import TICK_SECONDS, in_thread
-from otel_pi.service.web.http import HttpServer, listen
+from otel_pi.service.web.access import is_loopback
 from otel_pi.service.web.routes import Routes
+from otel_pi.service.web.server import listen, serve_http
 from otel_pi.settings import load_settings, state_folder
 from otel_pi.settings.current import CurrentSettings
 
@@ -42,13 +46,14 @@ async def _serve(flags: Mapping[str, object], progress: ProgressDisplay) -> None
     first, service = load_settings(flags), Service(CurrentSettings(flags), progress)
     with service.lock:
         service.take_lock()
-        listener = await listen(first.host, first.port)
-        host = f"[{first.host}]" if ":" in first.host else first.host
-        address = f"http://{host}:{listener.extra(SocketAttribute.local_port)}"
+        sockets = await listen(first.host, first.port)
+        bound_to, port = sockets[0].getsockname()[:2]
         async with anyio.create_task_group() as tasks:
             await tasks.start(_cancel_on_signal, tasks.cancel_scope)
-            tasks.start_soon(HttpServer(listener, service.routes).serve)
-            await service.run(address)
+            tasks.start_soon(serve_http, service.routes.app(is_loopback(bound_to)), sockets)
+            await service.run(
+                tasks, address_of(first.host, port), address_of(first.reachable_host, port)
+            )
         if service.sidecar:
             with suppress(LedgerError):
                 await service.sidecar.finish()
@@ -59,7 +64,7 @@ class Service:
 
     def __init__(self, settings: CurrentSettings, progress: ProgressDisplay) -> None:
         self._settings, self._progress, self._health = settings, progress, Health()
-        self.routes = Routes(self._health)
+        self.routes = Routes(self._health, settings)
         self.lock = ExitStack()
         self.sidecar: Sidecar | None = None
 
@@ -67,15 +72,18 @@ class Service:
         self.lock.close()
         self.lock.enter_context(sole("serve", state_folder()))
 
-    async def run(self, address: str) -> None:
+    async def run(self, tasks: TaskGroup, listening_on: str, reachable_at: str) -> None:
+        outbox = Outbox(tasks, self._settings, self._health, reachable_at)
+        tasks.start_soon(tell_of_failures, self._health, self._settings, outbox)
         while True:
             try:
                 sidecar = self.sidecar = await self._open()
-                log.info("otel-pi %s is listening on %s", __version__, address)
-                await self._follow(sidecar)
+                log.info("otel-pi %s is listening on %s", __version__, listening_on)
+                with announced(reachable_at):
+                    await self._follow(sidecar, outbox)
             except* LedgerReplacedError as errors:
                 log.warning("%s; going on with the one that is there now", errors.exceptions[0])
-            self.sidecar = self.routes.views = None
+            self.sidecar = self.routes.offering = None
             self._health.ready = False
             # Whoever is deleting or restoring the folder may not be done yet.
             await anyio.sleep(TICK_SECONDS)
@@ -91,13 +99,13 @@ class Service:
                 self._health.problem(READING, str(error))
                 await anyio.sleep(TICK_SECONDS)
 
-    async def _follow(self, sidecar: Sidecar) -> None:
+    async def _follow(self, sidecar: Sidecar, outbox: Outbox) -> None:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(sidecar.tail.watcher.run)
             with self._progress("Reading sessions") as show:
                 await sidecar.tail.until_ready(show)
-            self.routes.views = sidecar.views
-            sidecar.start_when_ready(tasks)
+            self.routes.offering = sidecar.offering
+            sidecar.start_when_ready(tasks, outbox)
 
 
 async def _cancel_on_signal(scope: anyio.CancelScope, task_status: TaskStatus[None]) -> None:

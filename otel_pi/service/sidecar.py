@@ -10,11 +10,15 @@ from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.sessions import Session
 from otel_pi.queries.accounts import Accounts, accounts_of
+from otel_pi.service.causes import CauseKeeper
 from otel_pi.service.export import Export
 from otel_pi.service.health import Health
+from otel_pi.service.notices.lookout import Lookout
+from otel_pi.service.notices.outbox import Outbox
 from otel_pi.service.price_list import keep_fresh
 from otel_pi.service.tail import Tail
-from otel_pi.service.web.routes import Views
+from otel_pi.service.web.pages import Pages
+from otel_pi.service.web.routes import Offering
 from otel_pi.settings.current import CurrentSettings
 from otel_pi.telemetry.metrics.catalogue.sidecar import (
     CLOCK_JUMPS,
@@ -34,13 +38,17 @@ class Sidecar:
         self._health = health
         self._ingest = ingest = Ingest(ledger, settings.get())
         snapshots = Snapshots(partial(accounts_of, ingest, Ledger(ledger.path)), self._own_gauges)
-        self.tail = Tail(ingest, snapshots, health, settings)
-        self.views = Views(snapshots, self.tail.freshen, self._page)
+        self._lookout, self._causes = Lookout(), CauseKeeper(ingest, health)
+        self.tail = Tail(ingest, snapshots, health, settings, self._lookout.look)
+        pages = Pages(ingest, snapshots.contexts, self._causes.hurry)
+        self.offering = Offering(snapshots, self.tail.freshen, pages)
         self._export = Export(ingest, snapshots, self.tail, health)
 
-    def start_when_ready(self, tasks: TaskGroup) -> None:
+    def start_when_ready(self, tasks: TaskGroup, outbox: Outbox) -> None:
         tasks.start_soon(self.tail.run)
         tasks.start_soon(self.tail.work_out_detail)
+        tasks.start_soon(self._lookout.post_to, outbox, self.tail)
+        tasks.start_soon(self._causes.run)
         tasks.start_soon(keep_fresh, lambda: self._ingest.settings)
         self._export.start(tasks)
 
@@ -56,10 +64,3 @@ class Sidecar:
         yield LAG, (), self._health.lag_seconds
         yield CLOCK_JUMPS, (), self._health.clock_jumps
         yield EXPORT_BACKLOG, (), self._export.unsent_segments(accounts.ledger)
-
-    def _page(self, problems: list[str]) -> bytes:
-        from otel_pi.service.web.page import render_page
-
-        with Ledger(self._ingest.ledger.path) as ledger:
-            accounts = accounts_of(self._ingest, ledger)
-            return render_page(accounts, problems, len(self._ingest.files))

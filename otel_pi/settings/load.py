@@ -155,7 +155,8 @@ def parse_value(text: str, field: inspect.Field) -> object:
     """A setting as typed in a variable or on the command line."""
     options = list(_options(field.type))
     if any(isinstance(option, inspect.ListType) for option in options):
-        return [item for item in text.split(os.pathsep) if item]
+        # An address has colons of its own.
+        return [item for item in text.split(None if field.name == "urls" else os.pathsep) if item]
     if any(isinstance(option, inspect.StrType) for option in options):
         return text
     return {"true": True, "false": False}.get(text.strip().lower(), text.strip())

@@ -3,10 +3,11 @@
 import sys
 from typing import Annotated, Literal
 
-from msgspec import Meta, field
+from msgspec import Meta, field, structs
 
 from otel_pi.settings.anomalies import Thresholds
 from otel_pi.settings.budget import Budget, Guard
+from otel_pi.settings.notify import Notify
 from otel_pi.settings.prices import Price, PriceList
 from otel_pi.settings.section import Section
 from otel_pi.settings.tags import Tag, check_tags
@@ -25,6 +26,10 @@ class Settings(Section, kw_only=True):
     ] = []
     host: Annotated[str, Meta(description="The address that `serve` listens on.")] = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535, description="The port of `serve`.")] = 9464
+    remote_names: Annotated[
+        bool,
+        Meta(description="Whether other machines may see session names, branches and folders."),
+    ] = False
     host_label: Annotated[
         str | None,
         Meta(description="The `host` label. Unset, the machine's name when the ledger was made."),
@@ -76,6 +81,7 @@ class Settings(Section, kw_only=True):
     # None until the user sets one. The defaults apply all the same, but raise no alert.
     budget: Budget | None = None
     guard: Guard = field(default_factory=Guard)
+    notify: Notify = field(default_factory=Notify)
 
     @property
     def attributed_names(self) -> int:
@@ -85,6 +91,10 @@ class Settings(Section, kw_only=True):
     def reachable_host(self) -> str:
         """Where a program on this machine finds `serve`."""
         return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+
+    def without_secrets(self) -> "Settings":
+        named = [self.notify.name_of(url) for url in self.notify.urls]
+        return structs.replace(self, notify=Notify(urls=named))
 
     def __post_init__(self) -> None:
         check_tags(self.tags)

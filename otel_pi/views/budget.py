@@ -7,37 +7,43 @@ from rich.text import Text
 
 from otel_pi.accounting import budget as policy
 from otel_pi.queries.budgets import BudgetReport
-from otel_pi.settings.budget import SCOPES, Budget
+from otel_pi.settings.budget import SCOPES, Budget, Level
 from otel_pi.text import counted, dollars, marked_dollars, short_id
 from otel_pi.views.tables import bar, cell, share, table
 
 COLOURS = {"ok": "green", "warn": "yellow", "downgrade": "magenta", "block": "red"}
+UNENFORCED = "Nothing enforces this until you run `otel-pi extension install`."
 
 
 def print_budget(out: Console, report: BudgetReport) -> None:
     made = table("Budget", ">Spent", ">Warn", ">Downgrade", ">Block", ">Used", "", "")
     for scope in SCOPES:
         spent, limits = report.spend_usd[scope], report.limits_usd[scope]
-        highest = next((usd for usd in reversed(limits.values()) if usd is not None), 0)
+        last = last_limit(limits)
         named = scope == "session" and report.session_id
         verdict = report.verdicts[scope]
         made.add_row(
             cell(scope) + cell(f" {short_id(named)}" if named else "", "dim"),
             marked_dollars(spent, report.lower_bound[scope], bool(report.estimated_usd[scope])),
             *("off" if usd is None else dollars(usd) for usd in limits.values()),
-            share(spent, highest),
-            bar(min(spent, highest), highest, 8),
+            share(spent, last),
+            bar(min(spent, last), last, 8),
             Text("" if verdict == "ok" else verdict, COLOURS[verdict]),
         )
     out.print(made)
     out.print()
     heading = Text(f"Verdict: {report.verdict}", f"bold {COLOURS[report.verdict]}")
     out.print(Text.assemble(heading, f" ({report.reason})" if report.reason else ""))
-    for note in _notes(report):
+    for note in notes_on_budget(report):
         out.print(note, style="dim")
 
 
-def _notes(report: BudgetReport) -> Iterator[str]:
+def last_limit(limits: dict[Level, float | None]) -> float:
+    """That of the gravest level in force, which a budget's use is measured against."""
+    return next((usd for usd in reversed(limits.values()) if usd is not None), 0)
+
+
+def notes_on_budget(report: BudgetReport) -> Iterator[str]:
     if not report.enabled:
         yield "Budgets are off; `budget on` turns them on."
     if report.observing:

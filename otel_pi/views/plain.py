@@ -1,7 +1,10 @@
-"""The usage report as CSV, and as one line."""
+"""Tables as CSV, and the usage report as one line."""
 
 import csv
 import io
+from collections.abc import Iterable
+
+from msgspec import UNSET
 
 from otel_pi.queries.usage import UsageReport
 from otel_pi.text import UNKNOWN, compact, marked_dollars, printable
@@ -13,28 +16,37 @@ _MARKS = ("lower_bound", "partial")
 
 
 def as_csv(report: UsageReport) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text)
     tokens = [f"{kind}_tokens" for kind in _TOKENS]
-    writer.writerow([*report.dimensions, *_DOLLARS, *tokens, *_COUNTS, *_MARKS])
-    writer.writerows(
+    rows = (
         [
-            *(_as_text(value or UNKNOWN) for value in row.keys.values()),
-            *(f"{getattr(row, name):.9f}".rstrip("0").removesuffix(".") for name in _DOLLARS),
+            *(value or UNKNOWN for value in row.keys.values()),
+            *(getattr(row, name) for name in _DOLLARS),
             *(getattr(row.tokens, kind) for kind in _TOKENS),
-            *(getattr(row, name) for name in _COUNTS),
-            *(str(getattr(row, name)).lower() for name in _MARKS),
+            *(getattr(row, name) for name in (*_COUNTS, *_MARKS)),
         ]
         for row in report.rows
     )
+    return table_as_csv([[*report.dimensions, *_DOLLARS, *tokens, *_COUNTS, *_MARKS], *rows])
+
+
+def table_as_csv(rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_cell, row) for row in rows)
     # Excel needs the mark to read more than ASCII, and scripts are better off without it.
     return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")
 
 
-def _as_text(name: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    name = printable(name)
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+def _cell(value: object) -> object:
+    match value:
+        case bool():
+            return str(value).lower()
+        case float():
+            return f"{value:.9f}".rstrip("0").removesuffix(".")
+        case str():
+            # A spreadsheet would run a cell that starts like a formula.
+            name = printable(value)
+            return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+    return "" if value is UNSET else value
 
 
 def as_line(report: UsageReport) -> str:

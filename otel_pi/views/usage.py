@@ -24,7 +24,7 @@ def print_report(out: Console, report: UsageReport, limit: int) -> None:
     out.print(covered(report), style="bold")
     if not shown:
         out.print("No usage in this period." if report.since or report.until else "No usage yet.")
-        for note in _notes(totals):
+        for note in notes_on_usage(totals):
             out.print(note)
         return
     width = 24 if out.width >= WIDE else 10
@@ -45,7 +45,7 @@ def print_report(out: Console, report: UsageReport, limit: int) -> None:
     out.print(_summary(totals))
     if report.forecast:
         out.print(_forecast(report.forecast))
-    for note in _notes(totals):
+    for note in notes_on_usage(totals):
         out.print(note, style="dim")
     print_wrong_rates(out, report.wrong_rates)
 
@@ -167,7 +167,7 @@ def _summary(totals: UsageTotals) -> Text:
     return Text.assemble((f"Total {cost(totals)}", "bold"), " for " + ", ".join(parts))
 
 
-def _notes(totals: UsageTotals) -> Iterator[str]:
+def notes_on_usage(totals: UsageTotals) -> Iterator[str]:
     if totals.delegated_usd:
         yield f"{dollars(totals.delegated_usd)} of it was delegated to subagents and tools."
     if totals.subscription_usd:

@@ -77,15 +77,16 @@ def _line(row: Bar, name_width: int, track: int, span: float) -> Text:
     )
 
 
-def _name(row: Bar, width: int) -> str:
+def name_of(row: Bar) -> str:
     kind = row.kind
-    name = {"tool_usage": "model use", "model": row.name.rpartition("/")[2]}.get(kind, row.name)
     if kind == CACHE_WARM:
-        name = "cache warming"
-    elif kind in _PREFIXES:
-        name = _PREFIXES[kind] + printable(name or kind)
-    else:
-        name = printable(f"{kind.replace('_', ' ')} {name}")
+        return "cache warming"
+    name = {"tool_usage": "model use", "model": row.name.rpartition("/")[2]}.get(kind, row.name)
+    return printable(name or kind if kind in _PREFIXES else f"{kind.replace('_', ' ')} {name}")
+
+
+def _name(row: Bar, width: int) -> str:
+    name = _PREFIXES.get(row.kind, "") + name_of(row)
     attempts = row.http_statuses if isinstance(row, PaidBar) else None
     statuses = [status for status in attempts or () if status >= 400]
     mark = f" ✗{statuses[-1] if statuses else ''}" if row.error else ""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 from rich.console import Console
@@ -44,30 +45,47 @@ def print_why(out: Console, report: WhyReport) -> None:
     for number, advice in enumerate(report.advice, 1):
         _print_advice(out, number, advice, report.advice)
     if not report.advice:
-        is_plan = report.cost_usd and report.subscription_usd >= report.cost_usd
-        cause = (
-            "a plan costs the same however it is used"
-            if is_plan
-            else "no saving is worth the trouble"
-        )
-        out.print(f"There is nothing to change: {cause}.")
+        out.print(why_no_advice(report))
+
+
+def why_no_advice(report: WhyReport) -> str:
+    if report.cost_usd and report.subscription_usd >= report.cost_usd:
+        return "There is nothing to change: a plan costs the same however it is used."
+    return "There is nothing to change: no saving is worth the trouble."
+
+
+class CauseGroup(NamedTuple):
+    cause: str
+    cost_usd: float
+    is_estimated: bool
+    # Its largest parts, in words.
+    parts: str
+
+
+def cause_groups(causes: Sequence[Cause], misses: CacheMisses) -> list[CauseGroup]:
+    """One for each cause, the costliest first."""
+    by_cause: dict[str, list[Cause]] = defaultdict(list)
+    for cause in causes:
+        by_cause[cause.cause].append(cause)
+    groups = []
+    for name, parts in by_cause.items():
+        named = [f"{part.name} {dollars(part.cost_usd)}" for part in parts if part.name][:SHOWN]
+        told = _reasons(misses) if name == CACHE_MISS else ", ".join(named)
+        is_estimated = any(part.estimated_usd for part in parts)
+        groups.append(CauseGroup(name, sum(part.cost_usd for part in parts), is_estimated, told))
+    return sorted(groups, key=lambda group: -group.cost_usd)
 
 
 def print_causes(out: Console, causes: Sequence[Cause], misses: CacheMisses) -> None:
-    groups: dict[str, list[Cause]] = defaultdict(list)
-    for cause in causes:
-        groups[cause.cause].append(cause)
-    sums = {name: sum(part.cost_usd for part in parts) for name, parts in groups.items()}
-    made = grid("left", "right", "right", "left")
-    for name in sorted(sums, key=lambda name: -sums[name]):
-        parts = groups[name]
-        named = [f"{part.name} {dollars(part.cost_usd)}" for part in parts if part.name][:SHOWN]
+    groups, made = cause_groups(causes, misses), grid("left", "right", "right", "left")
+    whole = sum(group.cost_usd for group in groups)
+    for cause, usd, is_estimated, parts in groups:
         made.add_row(
-            NAMES[name],
-            marked_dollars(sums[name], False, any(part.estimated_usd for part in parts)),
-            share(sums[name], sum(sums.values())),
-            bar(sums[name], max(sums.values()), 6),
-            Text(printable(_reasons(misses) if name == CACHE_MISS else ", ".join(named)), "dim"),
+            NAMES[cause],
+            marked_dollars(usd, False, is_estimated),
+            share(usd, whole),
+            bar(usd, groups[0].cost_usd, 6),
+            Text(printable(parts), "dim"),
         )
     out.print(indented(made))
     if any(cause.estimated_usd for cause in causes):
@@ -103,25 +121,25 @@ def _print_costliest(out: Console, report: WhyReport) -> None:
         out.print(indented(made))
 
 
-def _signed(usd: float) -> str:
+def signed(usd: float) -> str:
     return f"{'-' if usd < 0 else '+'}{dollars(abs(usd))}"
 
 
 def _print_change(out: Console, change: Change) -> None:
     def listed(differences: Sequence[Difference]) -> str:
         moved = [d for d in differences if d.change_usd][:SHOWN]
-        return ", ".join(f"{d.name} {_signed(d.change_usd)}" for d in moved) or "no change"
+        return ", ".join(f"{d.name} {signed(d.change_usd)}" for d in moved) or "no change"
 
     before = (
-        f"  {_signed(change.change_usd)} on the {dollars(change.previous_usd)} of {covered(change)}"
+        f"  {signed(change.change_usd)} on the {dollars(change.previous_usd)} of {covered(change)}"
     )
     out.print(Text.assemble(("\nWhat changed?", "bold"), before))
     if not change.previous_usd:
         return
     drivers = change.drivers
     lines = {
-        "From": f"requests {_signed(drivers.requests_usd)}, context size"
-        f" {_signed(drivers.context_size_usd)}, rates and cache {_signed(drivers.rates_usd)}",
+        "From": f"requests {signed(drivers.requests_usd)}, context size"
+        f" {signed(drivers.context_size_usd)}, rates and cache {signed(drivers.rates_usd)}",
         "Projects": listed(change.projects),
         "Models": listed(change.models),
         "Causes": listed([replace(d, name=NAMES[d.name].lower()) for d in change.causes]),

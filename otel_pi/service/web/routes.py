@@ -1,83 +1,136 @@
 """What each path answers."""
 
-import os
 from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from anyio import CapacityLimiter, to_thread
+from starlette.applications import Starlette
+from starlette.convertors import PathConvertor, register_url_convertor
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Route
 
 from otel_pi import clock
 from otel_pi.errors import UserError
-from otel_pi.service.health import READING, Health
-from otel_pi.service.web.http import Request, Response, plain
+from otel_pi.service.health import READING, Health, without_home
+from otel_pi.service.web.access import Doorman, client_of, is_local, plain
+from otel_pi.service.web.pages import Pages
+from otel_pi.service.web.visit import SEE_THE_LOG, PageReply, ViewName, Visit
+from otel_pi.settings.current import CurrentSettings
 from otel_pi.telemetry.metrics.exposition import CONTENT_TYPE, Exposition
 from otel_pi.telemetry.metrics.holds import LONGEST_INTERVAL
 from otel_pi.telemetry.metrics.snapshot import Collection, NotReadyError, Snapshots
-from otel_pi.text import printable
+from otel_pi.views.paths import NOW_PATH
 
 SCRAPE_HEADER = "x-prometheus-scrape-timeout-seconds"
-NOT_READY = plain(503, "Not ready: history is still being read.")
+NOT_READY = "Not ready: history is still being read."
 
 
-class Views(NamedTuple):
+class _AnyText(PathConvertor):
+    """A session's id may hold any character, even a line break."""
+
+    regex = "(?s:.*)"
+
+
+register_url_convertor("text", _AnyText())
+
+
+class Offering(NamedTuple):
+    """What a sidecar gives the listener to answer from."""
+
     snapshots: Snapshots
     freshen: Callable[[], Awaitable[None]]
-    # From the present problems to the landing page.
-    page: Callable[[list[str]], bytes]
+    pages: Pages
 
 
 class Routes:
-    def __init__(self, health: Health) -> None:
+    def __init__(self, health: Health, settings: CurrentSettings) -> None:
         # Set once history has been read.
-        self.views: Views | None = None
-        self._health = health
+        self.offering: Offering | None = None
+        self._health, self._settings = health, settings
         self._exposition = Exposition()
-        # One thread for each, so that however many ask for pages, scrapes and reading go on.
-        self._scrapes, self._pages = CapacityLimiter(1), CapacityLimiter(1)
+        self._scrapes = CapacityLimiter(1)
 
-    async def __call__(self, request: Request) -> Response:
-        match request.path:
-            case "/metrics":
-                if self.views:
-                    await self.views.freshen()
-                return await to_thread.run_sync(self._metrics, request, limiter=self._scrapes)
-            case "/-/ready":
-                return plain(200, "Ready.") if self.views else NOT_READY
-            case "/-/healthy":
-                status = 503 if READING in self._health.problems else 200
-                return plain(status, "\n".join(self._problems()) or "Healthy.")
-            case "/":
-                return await to_thread.run_sync(self._page, limiter=self._pages)
-        return plain(404, "Not found. Metrics are at /metrics.")
+    def app(self, listens_on_loopback: bool) -> Starlette:
+        routes = [
+            Route("/metrics", self._metrics),
+            Route("/-/ready", self._ready),
+            Route("/-/healthy", self._healthy),
+            Route("/page.js", _script),
+            Route("/", partial(self._page, "overview")),
+            Route(NOW_PATH, partial(self._page, "now")),
+            Route("/sessions/{session:text}/runs/{run}", partial(self._page, "session")),
+            Route("/sessions/{session:text}", partial(self._page, "session")),
+            Route("/{anything:text}", partial(self._page, "none")),
+        ]
+        middleware = [
+            Middleware(Doorman, listens_on_loopback),
+            Middleware(GZipMiddleware, compresslevel=1),
+        ]
+        return Starlette(routes=routes, middleware=middleware)
 
-    def _problems(self) -> list[str]:
-        return [_without_home(problem) for problem in self._health.describe()]
+    def _shows_names(self, request: Request) -> bool:
+        return is_local(request) or self._settings.get().remote_names
 
-    def _metrics(self, request: Request) -> Response:
-        if self.views is None:
-            return NOT_READY
+    def _told(self, request: Request, problems: list[str]) -> list[str]:
+        if problems and not self._shows_names(request):
+            return [SEE_THE_LOG]
+        return list(map(without_home, problems))
+
+    async def _ready(self, _: Request) -> Response:
+        return plain(200, "Ready.") if self.offering else plain(503, NOT_READY)
+
+    async def _healthy(self, request: Request) -> Response:
+        status = 503 if READING in self._health.problems else 200
+        return plain(status, "\n".join(self._told(request, self._health.describe())) or "Healthy.")
+
+    async def _metrics(self, request: Request) -> Response:
+        if (offering := self.offering) is None:
+            return plain(503, NOT_READY)
+        await offering.freshen()
+
+        def exposition() -> bytes:
+            return self._exposition.render(offering.snapshots.take(_collection(request)))
+
         try:
-            snapshot = self.views.snapshots.take(_collection(request))
+            body = await to_thread.run_sync(exposition, limiter=self._scrapes)
         except NotReadyError:
-            return NOT_READY
+            return plain(503, NOT_READY)
         except UserError as error:
-            return plain(503, _without_home(str(error)))
-        return Response(200, self._exposition.render(snapshot), CONTENT_TYPE)
+            return plain(503, *self._told(request, [str(error)]))
+        return Response(body, media_type=CONTENT_TYPE)
 
-    def _page(self) -> Response:
-        from otel_pi.service.web.page import render_waiting_page
+    async def _page(self, view: ViewName, request: Request) -> Response:
+        visit = Visit(
+            view,
+            request.scope["path"],
+            request.query_params.multi_items(),
+            self._shows_names(request),
+            self._told(request, self._health.describe()),
+            **request.path_params if view == "session" else {},
+        )
+        if self.offering:
+            reply = await self.offering.pages.reply_to(visit)
+        else:
+            reply = await to_thread.run_sync(_waiting, visit)
+        saved_as = {"Content-Disposition": f'attachment; filename="{reply.file_name}"'}
+        return Response(
+            reply.body, reply.status, saved_as if reply.file_name else None, reply.media_type
+        )
 
-        try:
-            page = (self.views.page if self.views else render_waiting_page)(self._problems())
-        except UserError as error:
-            page = render_waiting_page([_without_home(str(error))])
-        return Response(200, page, "text/html; charset=utf-8")
+
+async def _script(_: Request) -> Response:
+    return FileResponse(Path(__file__).with_name("page") / "page.js", media_type="text/javascript")
 
 
-def _without_home(message: str) -> str:
-    """Others may be able to reach the listener."""
-    home = os.path.expanduser("~")
-    return printable(message.replace(home + os.sep, "~" + os.sep))
+def _waiting(visit: Visit) -> PageReply:
+    from otel_pi.service.web.page.replies import waiting
+
+    return waiting(visit)
 
 
 def _collection(request: Request) -> Collection | None:
@@ -89,4 +142,4 @@ def _collection(request: Request) -> Collection | None:
         interval = min(max(round(float(timeout) * clock.SECOND), 1), LONGEST_INTERVAL)
     except (ValueError, OverflowError):
         return None
-    return Collection((request.client, request.headers.get("user-agent"), timeout), interval)
+    return Collection((client_of(request), request.headers.get("user-agent"), timeout), interval)

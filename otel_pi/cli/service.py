@@ -1,0 +1,70 @@
+import click
+
+from otel_pi.cli.options import json_option, print_json
+from otel_pi.text import printable
+
+
+@click.group()
+def service() -> None:
+    """Keep `serve` running, as a systemd user unit or a launchd agent.
+
+    \b
+    Example:
+      otel-pi service install
+    """
+
+
+@service.command()
+def install() -> None:
+    """Start `serve` now and at each login. After an upgrade, this restarts it."""
+    from otel_pi.autostart import this_systems_manager
+    from otel_pi.autostart.manager import environment_path, variables_left_behind
+    from otel_pi.guard.serve_address import address_of, running_address
+    from otel_pi.settings import load_settings
+
+    settings, manager = load_settings(), this_systems_manager()
+    is_taken = running_address() and not manager.status().running
+    manager.install()
+    _say(f"Installed {manager.path}")
+    _say(f"The page will be at {address_of(settings.reachable_host, settings.port)}")
+    if is_taken:
+        _say("Another `otel-pi serve` is running. The service takes over once you stop it.")
+    if names := variables_left_behind():
+        _say(f"The service does not get {', '.join(names)} from this shell.")
+        _say(f"Put what it needs in {environment_path()}, one NAME=value a line.")
+
+
+@service.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Say whether it is installed and running. The exit status is 1 unless it is both."""
+    from otel_pi.autostart import this_systems_manager
+    from otel_pi.guard.serve_address import running_address
+
+    manager = this_systems_manager()
+    found = manager.status()
+    address = running_address() if found.running else None
+    if as_json:
+        print_json(found._asdict() | {"address": address})
+    elif not found.installed:
+        _say("Not installed. `otel-pi service install` keeps `serve` running.")
+    else:
+        state = "running" if found.running else "not running"
+        _say(f"{found.path} is installed, and {state}{f' at {address}' if address else ''}.")
+        _say(f"`{manager.log_command}` shows its log.")
+        if not found.current:
+            _say("It is from another otel-pi or other folders; run `otel-pi service install`.")
+    raise SystemExit(0 if found.running else 1)
+
+
+@service.command()
+def uninstall() -> None:
+    """Stop the service and remove it. The ledger and the settings stay."""
+    from otel_pi.autostart import this_systems_manager
+
+    manager = this_systems_manager()
+    _say(f"Removed {manager.path}" if manager.uninstall() else "The service was not installed.")
+
+
+def _say(line: str) -> None:
+    click.echo(printable(line))

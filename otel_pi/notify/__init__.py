@@ -1,0 +1,1 @@
+"""Send a message to a target, through Apprise."""

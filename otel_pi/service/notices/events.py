@@ -1,0 +1,157 @@
+"""The events that are worth a notice. Each has a key, by which it is told only once."""
+
+from collections.abc import Iterable, Iterator
+from statistics import mode
+from typing import NamedTuple
+
+from otel_pi import clock
+from otel_pi.accounting import budget as policy
+from otel_pi.accounting.anomalies import RULES
+from otel_pi.accounting.facts import Call, Fact, identity
+from otel_pi.accounting.steps import Step
+from otel_pi.guard import install
+from otel_pi.guard.alerts import COSTLY_MISS_USD
+from otel_pi.guard.gauges import has_chosen_limits
+from otel_pi.ledger import segments, sessions
+from otel_pi.ledger.notices import SidecarNotice
+from otel_pi.ledger.sessions import Session
+from otel_pi.queries.accounts import Accounts
+from otel_pi.queries.budgets import Scopes
+from otel_pi.queries.selection import Period, Selection
+from otel_pi.queries.totals import cost_of, total
+from otel_pi.settings.budget import SCOPES, Budget
+from otel_pi.text import UNKNOWN, dollars, marked_dollars, printable, short_id
+from otel_pi.views.paths import NOW_PATH, session_path
+
+MISSES_TO_TELL = 3
+_ALERTING = {rule.name: rule for rule in RULES if rule.alerts}
+_ASK_THE_PROVIDER = "Check the provider's status and your quota, or change the model with /model."
+_REMEDIES = {"retry_storm": _ASK_THE_PROVIDER, "failure_streak": _ASK_THE_PROVIDER}
+_INTERRUPT = "If it is still going, stop it with Esc and tell it what to try instead."
+_MISS_REMEDIES = {
+    "idle": "Most came after a pause: answer sooner, or /compact before a break.",
+    "model": "Most came with a change of model: keep to one model in a session.",
+    "tools": "Most came with a change of tools: keep the same tools through a session.",
+    "prompt": "Most came with a change of the system prompt: /why names the part that changes.",
+    "unknown": "No reason shows in the session: check that your provider or gateway caches.",
+}
+
+
+class Happening(NamedTuple):
+    key: int
+    session: int | None
+    # None if a graver one tells it too.
+    notice: SidecarNotice | None
+
+
+def budget_levels(accounts: Accounts, roots: Iterable[int], now: int) -> Iterator[Happening]:
+    """Those that the day, the month and these sessions have reached."""
+    if not has_chosen_limits(accounts.settings):
+        return
+    yield from _levels(Scopes(accounts, now), now)
+    for root in roots:
+        yield from _levels(Scopes(accounts, now, sessions.get(accounts.ledger, root)), now)
+
+
+def _levels(scopes: Scopes, now: int) -> Iterator[Happening]:
+    root = scopes.root
+    for scope in (scope for scope in SCOPES if (scope == "session") == bool(root)):
+        spent = scopes.spent(scope)
+        reached = [
+            x for x in policy.limits_of(scopes.budget) if x.scope == scope and spent >= x.usd
+        ]
+        for limit in reached:
+            key = identity("budget", *limit, scopes.root_id, scopes.periods[scope].since)
+            notice = _budget_notice(scopes, policy.Breach(limit, spent), now)
+            yield Happening(key, root and root.number, notice if limit == reached[-1] else None)
+
+
+def _budget_notice(scopes: Scopes, breach: policy.Breach, now: int) -> SidecarNotice:
+    root, (scope, level, _) = scopes.root, breach.limit
+    cost = f"In {_named(root)}, {breach}." if root else f"The {breach}."
+    return SidecarNotice(
+        now,
+        f"The {scope} budget has reached its {level} level",
+        f"{cost} {_budget_remedy(scopes.budget, breach)}",
+        session_path(root.id) if root else NOW_PATH,
+        is_grave=breach.blocks,
+    )
+
+
+def _budget_remedy(budget: Budget, breach: policy.Breach) -> str:
+    if not install.is_installed():
+        return "Nothing stops it until you run `otel-pi extension install`."
+    action, _ = policy.action_on(budget, [breach])
+    if action == "block":
+        return "Pi sends no more requests; `otel-pi budget allow USD` lets it go on."
+    if action == "downgrade":
+        return "Pi moves to a cheaper model where one fits; `otel-pi budget set` changes the limit."
+    return "Pi goes on; `otel-pi why --since today` says where the money went."
+
+
+def anomalies(
+    accounts: Accounts, session: Session, steps: Iterable[Step], since: int
+) -> Iterator[Happening]:
+    """Those that alert, from `since` on."""
+    for step in steps:
+        for anomaly in step.anomalies if step.end >= since else ():
+            if rule := _ALERTING.get(anomaly.rule):
+                run = Selection(Period(step.trace.start), sessions=[session.number])
+                notice = SidecarNotice(
+                    step.end,
+                    f"{rule.name.replace('_', ' ').capitalize()} in {_named(session)}",
+                    f"At {clock.local(step.end):%H:%M}: {rule.finding.format(anomaly.value)}."
+                    f" The run has cost {_cost(accounts, run)} so far, and the session"
+                    f" {_cost(accounts, Selection(root=session.root))}."
+                    f" {_REMEDIES.get(rule.name, _INTERRUPT)}",
+                    session_path(session.id),
+                    is_grave=True,
+                )
+                yield Happening(identity(rule.name, step.trace.key), session.number, notice)
+
+
+def costly_misses(
+    accounts: Accounts, session: Session, new: Iterable[Fact], since: int
+) -> Iterator[Happening]:
+    """Several within an hour, the last from `since` on. A session has one such notice a day."""
+    last = max((call.at for call, _, _ in _costly(accounts, new)), default=0)
+    if last < since:
+        return
+    midnight = clock.day_of(last)[0]
+    hour = Period(max(last - clock.HOUR, midnight))
+    facts = (
+        fact
+        for segment in segments.owned(accounts.ledger, session.number, hour.since)
+        for fact in segment.facts
+        if fact.at >= hour.since
+    )
+    misses = list(_costly(accounts, facts))
+    # On a plan, a miss costs nothing.
+    paid = cost_of(accounts, Selection(hour, {"billing": ["metered"]}, sessions=[session.number]))
+    if len(misses) >= MISSES_TO_TELL and paid:
+        notice = SidecarNotice(
+            last,
+            f"Costly cache misses in {_named(session)}",
+            f"{len(misses)} requests missed the cache within an hour, for"
+            f" {dollars(sum(usd for _, _, usd in misses))} of the {dollars(paid)} spent."
+            f" {_MISS_REMEDIES[mode(reason for _, reason, _ in misses)]}",
+            session_path(session.id),
+        )
+        yield Happening(identity("misses", session.id, midnight), session.number, notice)
+
+
+def _costly(accounts: Accounts, facts: Iterable[Fact]) -> Iterator[tuple[Call, str, float]]:
+    """Each costly miss, with its reason and its cost."""
+    for call in facts:
+        if type(call) is Call and call.detail and (miss := call.detail.miss):
+            usd = accounts.splitter.cost_of_miss(call)
+            yield from [(call, miss.reason, usd)] * (usd >= COSTLY_MISS_USD)
+
+
+def _named(session: Session) -> str:
+    return printable(f"{session.project or UNKNOWN}, session {short_id(session.id)}")
+
+
+def _cost(accounts: Accounts, selection: Selection) -> str:
+    totals = total(accounts, selection)
+    return marked_dollars(totals.cost, totals.lower_bound, bool(totals.estimated))

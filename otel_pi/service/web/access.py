@@ -1,0 +1,70 @@
+"""Which requests are answered, and which come from this machine."""
+
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+import anyio
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from otel_pi import limits
+
+# No one else can make these names resolve to this machine.
+LOCAL_NAMES = ("localhost", "host.docker.internal")
+
+
+def plain(status: int, text: str) -> Response:
+    return PlainTextResponse(f"{text}\n".encode(errors="replace"), status)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host in LOCAL_NAMES or host.endswith(".localhost")
+
+
+def client_of(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+def is_local(request: Request) -> bool:
+    return is_loopback(client_of(request)) and _names_this_machine(request)
+
+
+def _names_this_machine(request: Request) -> bool:
+    """A web page can point its own name at 127.0.0.1, but cannot change the Host it sends."""
+    try:
+        return is_loopback(urlsplit(f"//{request.headers.get('host', 'localhost')}").hostname or "")
+    except ValueError:
+        return False
+
+
+class Doorman:
+    """Turns requests away, and ends the work on those whose client has left."""
+
+    def __init__(self, app: ASGIApp, listens_on_loopback: bool) -> None:
+        self._app, self._listens_on_loopback = app, listens_on_loopback
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._refusal(Request(scope)) or self._app
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(_cancel_at_disconnect, receive, tasks.cancel_scope)
+            await app(scope, receive, send)
+            tasks.cancel_scope.cancel()
+
+    def _refusal(self, request: Request) -> Response | None:
+        head = request.scope["raw_path"], request.scope["query_string"]
+        size = sum(len(part) for pair in (head, *request.headers.raw) for part in pair)
+        if size > limits.HTTP_HEAD_BYTES:
+            return plain(431, f"A request may have {limits.HTTP_HEAD_BYTES:,} bytes.")
+        if self._listens_on_loopback and not _names_this_machine(request):
+            return plain(403, "This listener is on loopback, and answers only to a local Host.")
+        return None
+
+
+async def _cancel_at_disconnect(receive: Receive, scope: anyio.CancelScope) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+    scope.cancel()

@@ -1,0 +1,1 @@
+"""The page: a module for each view, and what they share."""

@@ -1,0 +1,71 @@
+"""A view's address: the parameters that it was given, and links that change some of them."""
+
+import glob
+import re
+from collections.abc import Collection, Sequence
+from urllib.parse import urlencode
+
+from otel_pi.errors import UserError
+from otel_pi.queries.dimensions import TAG
+from otel_pi.settings.load import suggestion
+
+MOST_PARAMETERS = 100
+FORMATS = ("csv", "json")
+
+Parameters = Sequence[tuple[str, str]]
+
+
+class Address:
+    def __init__(self, path: str, parameters: Parameters = ()) -> None:
+        self.path, self.parameters = path, parameters
+
+    def __str__(self) -> str:
+        return f"{self.path}?{urlencode(self.parameters, safe=':')}".removesuffix("?")
+
+    def check(self, known: Collection[str]) -> None:
+        """A mistyped name would otherwise be taken for no filter at all."""
+        if len(self.parameters) > MOST_PARAMETERS:
+            raise UserError(f"an address may have {MOST_PARAMETERS} parameters")
+        for name, value in self.parameters:
+            if name not in (*known, "format"):
+                hint = suggestion(name, known) or f"; known: {', '.join((*known, 'format'))}"
+                raise UserError(f"unknown parameter {name!r}{hint}")
+            if "\0" in value:
+                raise UserError(f"{name} holds a NUL character")
+        self.choice("format", FORMATS)
+
+    def all(self, name: str) -> list[str]:
+        """A form sends its empty fields too."""
+        return [value for its, value in self.parameters if its == name and value]
+
+    def one(self, name: str) -> str:
+        return "".join(self.all(name)[-1:])
+
+    def choice(self, name: str, choices: Sequence[str]) -> str:
+        if (value := self.one(name)) and value not in choices:
+            raise UserError(f"{name} is one of {', '.join(choices)}, not {value!r}")
+        return value
+
+    def number(self, name: str) -> int | None:
+        value = self.one(name)
+        if value and not re.fullmatch(r"-?[0-9]{1,15}", value):
+            raise UserError(f"{name} is a whole number, not {value!r}")
+        return int(value) if value else None
+
+    def but(self, **changes: str | int | None) -> "Address":
+        """None takes a parameter out."""
+        kept = [(name, value) for name, value in self.parameters if name not in changes]
+        added = [(name, str(value)) for name, value in changes.items() if value is not None]
+        return Address(self.path, kept + added)
+
+    def without(self, name: str, value: str) -> "Address":
+        return Address(self.path, [pair for pair in self.parameters if pair != (name, value)])
+
+    def narrowed(self, dimension: str, value: str) -> "Address":
+        """To exactly this name, though it may look like a glob."""
+        value = glob.escape(value)
+        if not dimension.startswith(TAG):
+            return self.but(**{dimension: value})
+        key = f"{dimension.removeprefix(TAG)}="
+        others = [(n, v) for n, v in self.parameters if not (n == "tag" and v.startswith(key))]
+        return Address(self.path, [*others, ("tag", key + value)])

@@ -1,0 +1,61 @@
+"""Answer visits without holding up scrapes or the tail.
+
+Python runs one thread at a time. So only quick views are made in this process, one after another,
+and a slow one gets a process of its own, which also gives its memory back.
+"""
+
+import os
+import sys
+from collections.abc import Callable
+
+import anyio
+import msgspec
+from anyio import CapacityLimiter, to_thread
+
+from otel_pi.ingest.catch_up import Ingest
+from otel_pi.ingest.contexts import LiveContexts
+from otel_pi.ledger.database import Ledger, LedgerError
+from otel_pi.queries.accounts import accounts_of
+from otel_pi.service.web.visit import PageReply, SlowVisit, TooSlowError, Visit
+
+_SLOW_VIEW = [sys.executable, "-P", "-m", "otel_pi.service.web.page.apart"]
+
+
+class Pages:
+    def __init__(
+        self, ingest: Ingest, contexts: LiveContexts, ask_for_causes: Callable[[], None]
+    ) -> None:
+        self._ingest, self._contexts, self._ask_for_causes = ingest, contexts, ask_for_causes
+        self._quick, self._slow = CapacityLimiter(1), CapacityLimiter(1)
+
+    async def reply_to(self, visit: Visit) -> PageReply:
+        try:
+            reply = await to_thread.run_sync(self._reply_here, visit, limiter=self._quick)
+        except TooSlowError:
+            reply = await self._reply_apart(visit)
+        if reply.lacks_causes:
+            self._ask_for_causes()
+        return reply
+
+    def _reply_here(self, visit: Visit) -> PageReply:
+        # A sidecar whose page nobody opens is spared these modules.
+        from otel_pi.service.web.page.desk import Desk
+        from otel_pi.service.web.page.replies import reply_to, trouble
+
+        try:
+            with Ledger(self._ingest.ledger.path) as ledger:
+                return reply_to(
+                    Desk(accounts_of(self._ingest, ledger), self._contexts.latest), visit
+                )
+        except LedgerError as error:
+            return trouble(visit, error)
+
+    async def _reply_apart(self, visit: Visit) -> PageReply:
+        ingest = self._ingest
+        unreadable = list(map(os.fsencode, ingest.faults.unreadable))
+        order = SlowVisit(visit, os.fsencode(ingest.ledger.folder), ingest.settings, unreadable)
+        async with self._slow:
+            done = await anyio.run_process(
+                _SLOW_VIEW, input=msgspec.json.encode(order), stderr=None, start_new_session=True
+            )
+        return msgspec.msgpack.decode(done.stdout, type=PageReply)

@@ -1,0 +1,19 @@
+"""The `[notify]` table."""
+
+import re
+from typing import Annotated
+
+from msgspec import Meta
+
+from otel_pi.settings.section import Section
+
+
+class Notify(Section, kw_only=True):
+    urls: Annotated[
+        list[str], Meta(description="Apprise's addresses of the targets that `serve` notifies.")
+    ] = []
+
+    def name_of(self, url: str) -> str:
+        """All that is ever shown of a target, since any part of its address may be a secret."""
+        scheme = re.match(r"[a-z0-9]{1,20}://", url)
+        return f"target {self.urls.index(url) + 1}" + (f" ({scheme[0]})" if scheme else "")
