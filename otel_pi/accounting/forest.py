@@ -13,6 +13,8 @@ class Forest(Generic[T]):
         self._above: dict[T, T] = {}
 
     def top(self, member: T) -> T:
+        if member not in self._above:
+            return member
         trail = []
         while member in self._above:
             trail.append(member)

@@ -34,6 +34,10 @@ _CAUSES = {
 }
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 
+# These change no value. Without them, the search for an adapter takes longer than the binding.
+sqlite3.register_adapter(bool, int)
+sqlite3.register_adapter(bytes, bytes)
+
 
 class LedgerError(UserError):
     """The ledger cannot be used. Nothing in it was changed."""

@@ -70,9 +70,7 @@ def settle(
         changed = _changed(ledger)
         for one in changed.values():
             doubts.add_child(one.parent, one.claimant, one.group)
-        owners = (
-            number for number in changed if changed[number].has_statements or number in withdrawn
-        )
+        owners = sorted({n for n, one in changed.items() if one.has_statements}.union(withdrawn))
         reconciler, before, after = Reconciler(ledger, tariff, settled, doubts), {}, {}
         for owner in _deepest_first(owners, changed):
             old, after[owner] = reconciler.renew(owner)
@@ -87,6 +85,7 @@ def settle(
 
 
 def _changed(ledger: Ledger) -> dict[int, _Changed]:
+    """The unsettled sessions and those above them, but for roots that state nothing."""
     rows = ledger.execute(
         """
         WITH RECURSIVE above (number) AS (
@@ -97,8 +96,9 @@ def _changed(ledger: Ledger) -> dict[int, _Changed]:
         SELECT number, parent, claimant, member_of, source,
             EXISTS (SELECT 1 FROM statements WHERE owner = above.number)
             OR EXISTS (SELECT 1 FROM segments WHERE session = above.number AND derived)
-            OR EXISTS (SELECT 1 FROM sessions WHERE parent = above.number AND source = ?)
-        FROM above CROSS JOIN sessions USING (number) ORDER BY number
+            OR EXISTS (SELECT 1 FROM sessions WHERE parent = above.number AND source = ?) AS states
+        FROM above CROSS JOIN sessions USING (number)
+        WHERE parent OR claimant OR states ORDER BY number
         """,
         (NO_SESSION,),
     )
@@ -112,7 +112,7 @@ def _deepest_first(numbers: Iterable[int], changed: Mapping[int, _Changed]) -> l
         trail = []
         while session is not None and session not in depths:
             trail.append(session)
-            session = changed[session].parent
+            session = changed[session].parent if session in changed else None
         for member in reversed(trail):
             depths[member], session = depths[session] + 1, member
         return depths[session]

@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from otel_pi.accounting.delegation import link_keys
 from otel_pi.accounting.delegation.source import ParentHint
 from otel_pi.accounting.delegation.succession import RunState
@@ -25,7 +27,7 @@ from otel_pi.text import well_formed
 RunStateLookup = Callable[[int, int], RunState]
 
 
-class SessionNode(NamedTuple):
+class SessionNode(Struct, gc=False):
     number: int
     id: str
     cwd: str
@@ -81,7 +83,8 @@ class _Finder:
 
     def __init__(self, nodes: Sequence[SessionNode], claims: Sequence[Claim]) -> None:
         self._nodes = {node.number: node for node in nodes}
-        sought = [claim.link_key for claim in claims] + [node.named_parent for node in nodes]
+        sought = {claim.link_key for claim in claims} | {node.named_parent for node in nodes}
+        sought.update(key for node in nodes if node.parent_hint for key in _hinted_parents(node))
         self._exact = _index(nodes, sought)
         self._claimed = {n.number for claim in claims for n in self._exact.get(claim.link_key, ())}
         by_path = {path: node.number for node in nodes for path in node.paths}
@@ -93,7 +96,10 @@ class _Finder:
                     self._loose[loose] += self._exact[link_key]
 
     def around(self, node: SessionNode) -> int | None:
-        return next(filter(None, map(self._enclosing, map(_folder, node.paths))), None)
+        for path in node.paths:
+            if found := self._enclosing(_folder(path)):
+                return found
+        return None
 
     def named(self, link_key: str, child: SessionNode) -> int | None:
         matches = self._exact.get(link_key) or self._loose.get(
@@ -236,7 +242,9 @@ def _hinted_parents(node: SessionNode) -> list[str]:
 
 def _link_keys_of(node: SessionNode, is_sought: Callable[[str], bool] = lambda _: True) -> set[str]:
     """A path's link key is slow to make, so `is_sought` is first asked about its last part."""
-    found = {link_keys.of_id(node.id), node.parent_hint.link_key if node.parent_hint else ""}
+    found = {node.parent_hint.link_key} if node.parent_hint else set()
+    if is_sought(by_id := link_keys.of_id(node.id)):
+        found.add(by_id)
     for path in node.paths:
         folder, _, name = well_formed(path).replace("\\", "/").rpartition("/")
         if is_sought(name):
@@ -246,8 +254,8 @@ def _link_keys_of(node: SessionNode, is_sought: Callable[[str], bool] = lambda _
     return found - {""}
 
 
-def _index(nodes: Iterable[SessionNode], sought: Iterable[str]) -> dict[str, list[SessionNode]]:
-    last_parts = {
+def _index(nodes: Iterable[SessionNode], sought: set[str]) -> dict[str, list[SessionNode]]:
+    wanted = sought | {
         link_key[link_key.rfind("/") + 1 :]
         .removeprefix(link_keys.PATH)
         .removeprefix(link_keys.FOLDER)
@@ -255,7 +263,7 @@ def _index(nodes: Iterable[SessionNode], sought: Iterable[str]) -> dict[str, lis
     }
     by_link_key: dict[str, list[SessionNode]] = defaultdict(list)
     for node in nodes:
-        for link_key in _link_keys_of(node, last_parts.__contains__):
+        for link_key in _link_keys_of(node, wanted.__contains__):
             by_link_key[link_key].append(node)
     return by_link_key
 
