@@ -4,15 +4,13 @@ Scanning a long history takes too long to do often. So the files that were writt
 looked at every time, and all the others by a rescan now and then.
 """
 
-import os
 import time
-from contextlib import suppress
 
 from otel_pi import clock
 from otel_pi.ingest.catch_up import Ingest
+from otel_pi.ingest.folders import FolderWatch
 from otel_pi.pricing.sources import download_path
 from otel_pi.replace import stat_signature_of
-from otel_pi.sessions.names import stem_of
 from otel_pi.settings import Settings
 
 RECENT = 30 * clock.MINUTE
@@ -28,7 +26,7 @@ class Follower:
         self.ingest = ingest
         self._rescan_at = 0.0
         self._recent: list[str] = []
-        self._folder_times: dict[str, int | None] = {}
+        self._folders = FolderWatch()
         self._price_list = stat_signature_of(download_path())
 
     @property
@@ -67,28 +65,6 @@ class Follower:
 
     def places_of_new_files(self) -> set[str]:
         """For a process without file events: where a session may have begun since the last call."""
-        # Children's files lie in a folder named after their parent's.
-        return set(map(stem_of, self._recent)) | self._changed_folders()
-
-    def _changed_folders(self) -> set[str]:
-        """The roots' own new files, and the folders in the roots that gained or lost one."""
-        changed: set[str] = set()
-        roots = {root.path for root in self.ingest.roots}
-        queue = list(roots | self._folder_times.keys())
-        for folder in queue:
-            modified = None
-            with suppress(OSError):
-                modified = os.stat(folder).st_mtime_ns
-            if modified == self._folder_times.get(folder):
-                continue
-            self._folder_times[folder] = modified
-            if folder not in roots:
-                changed.add(folder)
-                continue
-            with suppress(OSError), os.scandir(folder) as listing:
-                for entry in listing:
-                    if not entry.is_dir():
-                        changed.update([] if entry.path in self.ingest.files else [entry.path])
-                    elif entry.path not in self._folder_times:
-                        queue.append(entry.path)
-        return changed
+        roots, since = {root.path for root in self.ingest.roots}, clock.now() - RECENT
+        near = self._folders.changed(roots, self._recent, since)
+        return {path for path in near if path not in self.ingest.files}

@@ -3,7 +3,9 @@
 Text stays as raw JSON until it is measured, so that a huge line is not held a second time.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -60,12 +62,18 @@ class Envelope(Record):
 
 def decode_as(kind: type[T], json: bytes | Raw) -> T | None:
     """None for JSON of another shape, which an extension is free to write."""
-    with suppress(msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-        return msgspec.json.decode(json, type=kind)
-    # Bytes that are not UTF-8 come to light only now, since the first decoder skipped them.
-    with suppress(msgspec.DecodeError, RecursionError):
-        return msgspec.json.decode(str(json, "utf-8", "replace"), type=kind)
+    decode: Callable[[bytes | Raw | str], T] = _decoder(kind).decode
+    try:
+        return decode(json)
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+        # Bytes that are not UTF-8 come to light only now, since the first decoder skipped them.
+        with suppress(msgspec.DecodeError, RecursionError):
+            return decode(str(json, "utf-8", "replace"))
     return None
+
+
+_decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
+_PARTS = list[Part]
 
 
 def envelope(line: bytes) -> Envelope:
@@ -76,4 +84,4 @@ def parts(content: Raw) -> list[Part]:
     """Content is a list of blocks, or one string."""
     if memoryview(content)[0] == ord('"'):
         return [Part("text", content)]
-    return decode_as(list[Part], content) or []
+    return decode_as(_PARTS, content) or []
