@@ -5,18 +5,17 @@ from contextlib import suppress
 
 from otel_pi.accounting.totals import Totals
 from otel_pi.guard.judge import Case
+from otel_pi.guard.lasting_ingest import LastingIngest
 from otel_pi.guard.own_session import OwnSession
-from otel_pi.guard.reader import LOCK_WAIT_SECONDS
 from otel_pi.guard.standing import Standings
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.read import decode_cursor
 from otel_pi.ledger import files, sessions
-from otel_pi.ledger.database import LedgerError, LedgerReplacedError
-from otel_pi.ledger.opening import open_ledger
+from otel_pi.ledger.database import LedgerError
 from otel_pi.queries.accounts import Accounts, accounts_of
 from otel_pi.queries.selection import Period, Selection
 from otel_pi.queries.totals import total
-from otel_pi.settings import Settings, state_folder
+from otel_pi.settings import Settings
 
 # After each transaction, so that a writer that waits for the lock can take it.
 PAUSE_SECONDS = 0.03
@@ -29,7 +28,7 @@ class _StoppedError(Exception):
 class Background:
     def __init__(self) -> None:
         self.standings = Standings()
-        self._ingest: Ingest | None = None
+        self._lasting = LastingIngest()
         self._is_stopped = self._is_reading = False
         self._prepared: set[str] = set()
 
@@ -55,9 +54,9 @@ class Background:
         self, settings: Settings, own: OwnSession, can_write: bool, in_full: bool
     ) -> Accounts | None:
         """None if the ledger cannot be opened."""
-        if can_write or self._ingest is None:
+        if can_write or self._lasting.current is None:
             self._read(settings, own, in_full and can_write, may_stop=False)
-        return accounts_of(self._ingest) if self._ingest else None
+        return accounts_of(self._lasting.current) if self._lasting.current else None
 
     def inherited(self, own: OwnSession, case: Case) -> Totals:
         """The cost of the history that the session was cloned or forked with."""
@@ -77,25 +76,16 @@ class Background:
                 raise _StoppedError
             time.sleep(PAUSE_SECONDS * (done < work))
 
-        # The reader tells the user of the same faults.
-        with suppress(LedgerError):
-            ingest = self._opened(settings)
+        def read(ingest: Ingest) -> None:
+            if settings != ingest.settings:
+                ingest.use(settings)
             if session := own.known_to(ingest.ledger):
-                family = sessions.with_descendants(ingest.ledger, [session.number])
-                read_again(
-                    ingest, family if in_full else [session.number], pause, in_background=True
-                )
+                alone = [session.number]
+                wanted = sessions.with_descendants(ingest.ledger, alone) if in_full else alone
+                read_again(ingest, wanted, pause, in_background=True)
             if in_full:
                 ingest.catch_up(progress=pause)
 
-    def _opened(self, settings: Settings) -> Ingest:
-        if self._ingest:
-            try:
-                with self._ingest.ledger.reading():
-                    if settings != self._ingest.settings:
-                        self._ingest.use(settings)
-                    return self._ingest
-            except LedgerReplacedError:
-                self._ingest = None
-        self._ingest = Ingest(open_ledger(state_folder(), LOCK_WAIT_SECONDS), settings)
-        return self._ingest
+        # The reader tells the user of the same faults.
+        with suppress(LedgerError):
+            self._lasting.run(settings, read)

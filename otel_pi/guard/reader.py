@@ -5,25 +5,24 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 from otel_pi import clock
 from otel_pi.errors import UserError
 from otel_pi.guard import spool
+from otel_pi.guard.lasting_ingest import LastingIngest
 from otel_pi.guard.own_session import OwnSession
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.follow import Follower
 from otel_pi.ingest.read import Job
 from otel_pi.ledger import backup, files
-from otel_pi.ledger.database import Ledger, LedgerError, LedgerReplacedError, NewerFormatError
-from otel_pi.ledger.opening import open_ledger
+from otel_pi.ledger.database import Ledger, LedgerError, NewerFormatError
 from otel_pi.sessions.ending import may_reach
 from otel_pi.sessions.names import stem_of
 from otel_pi.sessions.projects import is_excluded
 from otel_pi.sessions.roots import DEFAULT_AGENT
-from otel_pi.settings import Settings, state_folder
+from otel_pi.settings import Settings
 
-# Past this, a verdict goes by what the ledger holds, and by the session's own file.
-LOCK_WAIT_SECONDS = 1.0
 # The share of `guard.verdict_seconds` that may go to reading.
 READING_SHARE = 0.6
 # A rescan is left until Pi is waiting for its model, unless it is this long overdue.
@@ -33,9 +32,7 @@ STILL_READING = "the ledger is still being brought up to date"
 
 class GuardReader:
     def __init__(self, tell: Callable[[str], None]) -> None:
-        # None while the ledger cannot be opened.
-        self.ingest: Ingest | None = None
-        self._tell = tell
+        self._lasting = LastingIngest(tell)
         self._thread = ThreadPoolExecutor(1)
         self._late: Future[None] | None = None
         self._follower: Follower | None = None
@@ -45,6 +42,11 @@ class GuardReader:
         # Each is found only once, so it is kept until a catch-up has got through.
         self._new_files: set[str] = set()
         self._backing_up: threading.Thread | None = None
+
+    @property
+    def ingest(self) -> Ingest | None:
+        """None while the ledger cannot be opened."""
+        return self._lasting.current
 
     def catch_up(self, settings: Settings, own: OwnSession) -> str:
         """Says why the ledger is stale, if it is. It never waits for long."""
@@ -73,22 +75,17 @@ class GuardReader:
 
     def _catch_up(self, settings: Settings, own: OwnSession) -> None:
         try:
-            self._read(self._opened(settings, own), own)
-        except LedgerReplacedError as error:
-            self.ingest = self._follower = None
-            self._tell(f"{error}; counting in the one there now.")
-            self._read(self._opened(settings, own), own)
+            self._lasting.run(settings, partial(self._read, settings, own))
+        except LedgerError:
+            may_spool = self.ingest is None and not is_excluded(settings.exclude, own.path, own.cwd)
+            if own.spool and may_spool:
+                own.spool.write()
+            raise
 
-    def _opened(self, settings: Settings, own: OwnSession) -> Follower:
-        if self._follower is None:
-            try:
-                ingest = Ingest(open_ledger(state_folder(), LOCK_WAIT_SECONDS), settings)
-            except LedgerError:
-                if own.spool and not is_excluded(settings.exclude, own.path, own.cwd):
-                    own.spool.write()
-                raise
+    def _follower_of(self, ingest: Ingest, settings: Settings) -> Follower:
+        if self._follower is None or self._follower.ingest is not ingest:
             ingest.is_urgent = self._is_urgent
-            self.ingest, self._follower, self._must_rescan = ingest, Follower(ingest), True
+            self._follower, self._must_rescan = Follower(ingest), True
             self._adopted.clear()
         self._must_rescan |= self._follower.use(settings)
         return self._follower
@@ -98,8 +95,9 @@ class GuardReader:
         is_own = bool(self._own_stem) and job.path.startswith(self._own_stem)
         return is_own or may_reach(job.path, job.found, clock.month_of(clock.now())[0])
 
-    def _read(self, follower: Follower, own: OwnSession) -> None:
-        ingest, path, self._own_stem = follower.ingest, own.path, stem_of(own.path)
+    def _read(self, settings: Settings, own: OwnSession, ingest: Ingest) -> None:
+        follower = self._follower_of(ingest, settings)
+        path, self._own_stem = own.path, stem_of(own.path)
         if own.spool and not own.is_kept_out_of(ingest.ledger, ingest.settings):
             own.spool.write()
         if self._must_rescan or follower.seconds_to_rescan < -OVERDUE_SECONDS:
@@ -115,7 +113,7 @@ class GuardReader:
             self._adopted.add(path)
 
     def _tidy(self, pi_is_waiting: bool) -> None:
-        if (follower := self._follower) is None:
+        if (follower := self._follower) is None or follower.ingest is not self.ingest:
             return
         ledger = follower.ingest.ledger
         with suppress(LedgerError):
