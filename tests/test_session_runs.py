@@ -8,8 +8,8 @@ from otel_pi.clock import MINUTE
 from otel_pi.errors import UserError
 from otel_pi.ledger import sessions
 from otel_pi.queries.accounts import accounts_of
-from otel_pi.queries.session import RunReport, one_run, session_overview
-from otel_pi.views.session import print_run, print_run_summary, print_session
+from otel_pi.queries.session import RunReport, latest_runs, one_run, session_overview
+from otel_pi.views.session import print_latest_runs, print_run, print_run_summary, print_session
 from otel_pi.views.tables import console
 from tests.kit import subagents
 from tests.kit.explain import compact, fail, record, step, text
@@ -178,5 +178,9 @@ def test_a_long_session_is_gone_through_a_few_runs_at_a_time(explain):
     for brief, run in zip(overview.runs, report.runs, strict=True):
         assert brief.fields().items() <= run.fields().items()
     assert one_run(accounts, known, 1).run == report.runs[0]
+    assert latest_runs(accounts, known, 0, 2) == (overview, report.runs[-2:])
+    shown = printed(print_latest_runs, overview, report.runs[-2:])
+    assert "--all` shows 1,499 earlier runs too" in shown
+    assert "Total $15.25 for 1,501 runs" in shown
     with pytest.raises(UserError, match="the session has 1,501 runs"):
         one_run(accounts, known, 1502)

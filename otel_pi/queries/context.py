@@ -59,13 +59,19 @@ class ContextReport(Answer, kw_only=True):
     runtime: list[ReadIn]
 
 
-def context_report(accounts: Accounts, session: Session) -> ContextReport:
+def context_report(
+    accounts: Accounts, session: Session, reader: ContextReader | None = None
+) -> ContextReport:
+    """A reader that is kept from one call to the next reads only what was appended."""
     ledger, own = accounts.ledger, Selection(sessions=[session.number])
     analyse(accounts, own)
     with ledger.reading():
+        found = files_of(ledger, session)
+    context = (reader or ContextReader()).read(session, found)
+    with ledger.reading():
         causes = causes_in(measure_sums(accounts, cause_rows(accounts, own)))
-        found, facts = files_of(ledger, session), list(segments.owned_facts(ledger, session.number))
-    return report_of(accounts, about(session), ContextReader().read(session, found), facts, causes)
+        facts = segments.owned_facts(ledger, session.number)
+        return report_of(accounts, about(session), context, facts, causes)
 
 
 def report_of(

@@ -117,8 +117,27 @@ def session_report(accounts: Accounts, session: Session, since: int = 0) -> Sess
 
 def session_overview(accounts: Accounts, session: Session) -> SessionOverview:
     """It takes a fraction of the whole report's time and memory."""
-    figures, runs = _figures_and_runs(accounts, session, 0, _brief)
-    return SessionOverview(**figures.fields(), runs=runs)
+    return latest_runs(accounts, session, 0, 0)[0]
+
+
+def latest_runs(
+    accounts: Accounts, session: Session, since: int, most: int
+) -> tuple[SessionOverview, list[RunSummary]]:
+    """The overview of all that ended after `since`, and the last few of its runs in full."""
+    latest: dict[int, tuple[Work, Parts]] = {}
+
+    def describe(work: Work, parts: Parts) -> RunBrief:
+        brief = _brief(work, parts)
+        latest[brief.index] = work, parts
+        if len(latest) > most:
+            del latest[min(latest)]
+        return brief
+
+    figures, runs = _figures_and_runs(accounts, session, since, describe)
+    with accounts.ledger.reading():
+        splitter, limits = accounts.splitter, accounts.settings.anomalies
+        in_full = [_run(splitter, limits, *latest[index]) for index in sorted(latest)]
+    return SessionOverview(**figures.fields(), runs=runs), in_full
 
 
 def one_run(accounts: Accounts, session: Session, number: int) -> RunReport:

@@ -14,7 +14,7 @@ from otel_pi.queries.session import (
     SessionReport,
 )
 from otel_pi.queries.work_usage import WorkUsage
-from otel_pi.text import UNKNOWN, counted, dollars, printable
+from otel_pi.text import UNKNOWN, counted, dollars, printable, short_id
 from otel_pi.views.layout import cost, duration, moment, title
 from otel_pi.views.waterfall import LEGEND, chart
 
@@ -41,11 +41,20 @@ def _print_charted(
 
 
 def print_session(out: Console, report: SessionReport) -> None:
+    print_latest_runs(out, report, report.runs)
+
+
+def print_latest_runs(
+    out: Console, report: SessionReport | SessionOverview, in_full: Sequence[RunSummary]
+) -> None:
     runs, by_run = report.runs, defaultdict(list)
     for anomaly in report.anomalies:
         by_run[anomaly.run].append(anomaly)
     out.print(title(report.session))
-    for run in runs:
+    if earlier := len(runs) - len(in_full):
+        command = f"otel-pi session {printable(short_id(report.session.id))} --all"
+        out.print(f"`{command}` shows {counted(earlier, 'earlier run')} too.", style="dim")
+    for run in in_full:
         _print_charted(out, run, by_run[run.index], WATERFALL_ROWS)
     if runs:
         out.print(f"\n  {LEGEND}", style="dim")
