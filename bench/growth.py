@@ -5,11 +5,12 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from datetime import UTC, datetime
 from functools import partial
 from statistics import median
 
 from bench.corpus import DAY_MS, Shape
-from bench.inputs import SHAPES, History, history
+from bench.inputs import History, history
 from bench.processes import peak_megabytes, timed
 from bench.service import Result
 from otel_pi.queries.accounts import accounts_of
@@ -26,7 +27,7 @@ HOUR_MS = 3_600_000
 
 def costs(seed: int) -> Iterator[Result]:
     long_sessions = [history(f"session-{n}MB", Shape(n, files=1), seed) for n in (30, 300)]
-    histories = [history("100MB", Shape(100), seed), history("1GB", SHAPES["1GB"], seed)]
+    histories = [_to_the_end_of_the_month(megabytes, seed) for megabytes in (100, 1000)]
     yield _row(
         "The guard's summary after a run, on a session of 30 and of 300 MB",
         [_summary(one) for one in long_sessions],
@@ -53,6 +54,13 @@ def costs(seed: int) -> Iterator[Result]:
     goal = "under 3 s and 100 MB"
     yield "`session` on a file of 30 and of 300 MB, not yet read", " and ".join(first_time), goal
     yield "The same, again", " and ".join(again), goal
+
+
+def _to_the_end_of_the_month(megabytes: int, seed: int) -> History:
+    """A third of it counts toward this month's budget, whichever day it is."""
+    name = f"{megabytes}MB-to-{time.strftime('%Y-%m', time.gmtime())}"
+    month_end = datetime.now(UTC).replace(day=28, hour=0).timestamp() * 1000 + 2 * DAY_MS
+    return history(name, Shape(megabytes), seed, int(month_end))
 
 
 def _row(measure: str, seconds: list[float], goal: str) -> Result:
@@ -175,7 +183,7 @@ def _first_verdicts(past: History) -> tuple[float, float]:
         began = time.perf_counter()
         with guard(home) as ask:
             first, seconds = ask(own), time.perf_counter() - began
-        month = home.totals("--since", time.strftime("%Y-%m-01", time.gmtime()))["cost_usd"]
+        month = home.json("budget")["spend_usd"]["monthly"]
         assert abs(first["spend_usd"]["monthly"] - month) < 1e-6, (first, month)
         home.run("why")
         with guard(home) as ask:

@@ -49,12 +49,13 @@ class History(NamedTuple):
                 shutil.rmtree(folder)
 
 
-def history(name: str, shape: Shape, seed: int) -> History:
+def history(name: str, shape: Shape, seed: int, end_ms: int = 0) -> History:
+    """It ends two days before `end_ms`, by default the last midnight."""
     folder = FOLDER / f"{name}-{seed}"
     expected = folder / "expected.json"
     if not expected.exists():
         print(f"generating {name}", file=sys.stderr)
         shutil.rmtree(folder, ignore_errors=True)
         midnight = int(time.time() * 1000) // DAY_MS * DAY_MS
-        expected.write_text(json.dumps(generate(folder / "home", shape, seed, midnight)))
+        expected.write_text(json.dumps(generate(folder / "home", shape, seed, end_ms or midnight)))
     return History(name, folder / "home", json.loads(expected.read_text()))
