@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from otel_pi.text import compact
+
 MOST_TICKS = 4
 MOST_LABELS = 6
 
@@ -52,8 +54,11 @@ def chart_of(
     return Chart(columns, ticks, labelled, in_words)
 
 
+def round_count(count: float) -> str:
+    return compact(count).replace(".0", "")
+
+
 def round_dollars(amount: float) -> str:
-    """For an axis."""
     if amount >= 1 and amount == round(amount):
         return f"${amount:,.0f}"
     return f"${amount:.2f}" if amount >= 0.01 else f"${amount:.9f}".rstrip("0").removesuffix(".")

@@ -13,11 +13,11 @@ from otel_pi.queries.inspection import OwnRequest, inspection
 from otel_pi.queries.session import one_run, session_overview
 from otel_pi.queries.waterfall import PaidBar
 from otel_pi.service.web.page.address import Address
-from otel_pi.service.web.page.chart import Column, Slice, chart_of, round_dollars
+from otel_pi.service.web.page.chart import Column, Slice, chart_of, round_count, round_dollars
 from otel_pi.service.web.page.desk import Desk
 from otel_pi.service.web.page.view import RefusalError, View, only_for_this_machine, table_of
 from otel_pi.service.web.visit import Visit
-from otel_pi.text import compact, counted, dollars, short_id
+from otel_pi.text import counted, dollars, short_id
 from otel_pi.views.inside_pi import SIZE_RULES
 from otel_pi.views.layout import moment
 from otel_pi.views.paths import session_path
@@ -92,7 +92,9 @@ def _session_view(desk: Desk, session: Session, home: Address, given: Address) -
     size = math.ceil(len(sent) / MOST_COLUMNS) or 1
     groups = [(first + 1, sent[first : first + size]) for first in range(0, len(sent), size)]
     more = {
-        "context_chart": chart_of([_sizes(home, *g) for g in groups], "{:,.0f}".format, compact),
+        "context_chart": chart_of(
+            [_sizes(home, *g) for g in groups], "{:,.0f}".format, round_count
+        ),
         "cost_chart": chart_of([_costs(home, *g) for g in groups], dollars, round_dollars),
         "requests_per_column": size,
         "run_address": partial(run_address, home),
