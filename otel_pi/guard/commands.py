@@ -13,13 +13,14 @@ from otel_pi.guard.judge import Case
 from otel_pi.guard.preview import preview_report
 from otel_pi.guard.protocol import MeterChange, Offer
 from otel_pi.guard.serve_address import metrics_endpoint, running_address
+from otel_pi.ingest.contexts import ContextReader
 from otel_pi.ledger import sessions
 from otel_pi.queries.answers import amount, figures
 from otel_pi.queries.budgets import report_on
 from otel_pi.queries.context import ContextReport, context_report
 from otel_pi.queries.prices import prices_report
 from otel_pi.queries.selection import Period, Selection
-from otel_pi.queries.session import last_run, session_report
+from otel_pi.queries.session import last_run, latest_runs, session_report
 from otel_pi.queries.totals import total
 from otel_pi.queries.usage import usage_report
 from otel_pi.queries.why import why_report
@@ -32,7 +33,7 @@ from otel_pi.views.json import as_json
 from otel_pi.views.layout import cost
 from otel_pi.views.paths import session_path
 from otel_pi.views.prices import print_layers, print_models
-from otel_pi.views.session import print_session
+from otel_pi.views.session import print_latest_runs
 from otel_pi.views.tables import console
 from otel_pi.views.usage import print_report
 from otel_pi.views.why import print_why
@@ -40,6 +41,10 @@ from otel_pi.views.why import print_why
 DEFAULT_WIDTH = 100
 MARGIN = 2
 NOTHING_YET = "This session has sent no request yet."
+# Each takes about 20 lines of Pi's window.
+SHOWN_RUNS = 50
+# Commands run on one thread, and each reads on from where the last stopped.
+_CONTEXT_READER = ContextReader()
 
 
 class Screen:
@@ -162,7 +167,7 @@ class Screen:
 
     def _context_report(self) -> ContextReport | None:
         session, preview = self._case.session, self._asked.preview
-        report = context_report(self._accounts, session) if session else None
+        report = context_report(self._accounts, session, _CONTEXT_READER) if session else None
         if preview and (report is None or report.static_tokens is None):
             report = preview_report(self._accounts, self._asked.session, preview)
             report.context_tokens = round(self._asked.context_tokens or 0) or None
@@ -190,10 +195,12 @@ class Screen:
             case ["json"]:
                 found = session and session_report(self._accounts, session, since)
                 self._say(as_json(found or {"runs": [], "anomalies": []}, indent=0))
-            case [] if session and (report := session_report(self._accounts, session, since)).runs:
-                print_session(self._out, report)
             case []:
-                self._say("No run since the reset." if since else NOTHING_YET)
+                latest = session and latest_runs(self._accounts, session, since, SHOWN_RUNS)
+                if latest and latest[1]:
+                    print_latest_runs(self._out, *latest)
+                else:
+                    self._say("No run since the reset." if since else NOTHING_YET)
             case _:
                 raise UserError("try /request-meter with json, alerts on, alerts off or reset")
 
