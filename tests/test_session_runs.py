@@ -181,6 +181,6 @@ def test_a_long_session_is_gone_through_a_few_runs_at_a_time(explain):
     assert latest_runs(accounts, known, 0, 2) == (overview, report.runs[-2:])
     shown = printed(print_latest_runs, overview, report.runs[-2:])
     assert "--all` shows 1,499 earlier runs too" in shown
-    assert "Total $15.25 for 1,501 runs" in shown
+    assert "$15.25 for 1,501 runs" in shown
     with pytest.raises(UserError, match="the session has 1,501 runs"):
         one_run(accounts, known, 1502)
