@@ -214,7 +214,10 @@ class Session:
             for name in tools
         ]
         fresh, output = rng.randrange(100, 3000), rng.randrange(20, 700)
-        usage = self.history.bill(self.prices, rng.randrange(1, 12), output, self.context, fresh)
+        # OpenAI bills no cache writes: what is fresh counts as input there.
+        written = fresh if self.prices[-1] else 0
+        plain = rng.randrange(1, 12) + fresh - written
+        usage = self.history.bill(self.prices, plain, output, self.context, written)
         self.context += fresh
         self.spent.update(
             {key: usage[key] for key in TOKEN_FIELDS} | {"cost": usage["cost"]["total"]}
