@@ -4,10 +4,12 @@ import gc
 import os
 import sys
 import threading
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import accumulate
 
 import msgspec
 
@@ -23,7 +25,7 @@ PARALLEL_BYTES = 24 * limits.MIB
 # The one writer cannot keep up with more, and each takes about 25 MB.
 MOST_WORKERS = 4
 # One batch is one transaction. They shrink toward the end, so that the workers finish together.
-LARGEST_BATCH_BYTES = 32 * limits.MIB
+LARGEST_BATCH_BYTES = 64 * limits.MIB
 SMALLEST_BATCH_BYTES = 2 * limits.MIB
 
 
@@ -55,12 +57,15 @@ def _read_and_pack(jobs: Sequence[Job]) -> bytes:
     return msgspec.msgpack.encode(read_batch(jobs))
 
 
-def read_all(jobs: Sequence[Job], with_workers: bool) -> Iterator[tuple[list[Job], list[Reading]]]:
+def read_all(
+    jobs: Sequence[Job], with_workers: bool
+) -> Iterator[tuple[Sequence[Job], list[Reading]]]:
     """The jobs in batches, in their order, each with its readings."""
-    batches = list(_batches(jobs))
+    weights = [job.weight for job in jobs]
+    batches = list(_batches(jobs, weights))
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     workers = min(cores, MOST_WORKERS, len(batches))
-    if not with_workers or workers < 2 or sum(job.weight for job in jobs) < PARALLEL_BYTES:
+    if not with_workers or workers < 2 or sum(weights) < PARALLEL_BYTES:
         yield from ((batch, read_batch(batch)) for batch in batches)
         return
 
@@ -101,17 +106,14 @@ def _safe_path() -> Iterator[None]:
             del os.environ["PYTHONSAFEPATH"]
 
 
-def _batches(jobs: Sequence[Job]) -> Iterator[list[Job]]:
-    batch: list[Job] = []
-    size, left = 0, sum(job.weight for job in jobs)
-    for job in jobs:
-        batch.append(job)
-        size += job.weight
-        if size >= min(max(left // 8, SMALLEST_BATCH_BYTES), LARGEST_BATCH_BYTES):
-            yield batch
-            batch, size, left = [], 0, left - size
-    if batch:
-        yield batch
+def _batches(jobs: Sequence[Job], weights: Sequence[int]) -> Iterator[Sequence[Job]]:
+    ends, start = list(accumulate(weights)), 0
+    while start < len(jobs):
+        done = ends[start] - weights[start]
+        size = min(max((ends[-1] - done) // 8, SMALLEST_BATCH_BYTES), LARGEST_BATCH_BYTES)
+        stop = bisect_left(ends, done + size) + 1
+        yield jobs[start:stop]
+        start = stop
 
 
 def spare_the_collector() -> None:

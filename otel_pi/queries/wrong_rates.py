@@ -1,6 +1,5 @@
 """Recorded costs far from the model's published price, as after a typo in `models.json`."""
 
-import json
 from collections.abc import Iterator, Mapping
 
 from otel_pi import clock
@@ -98,6 +97,8 @@ def _rows_far_off(
 
 
 def _describe(wrong: WrongRate, card: RateCard) -> None:
+    import json
+
     name, listed = f"{wrong.provider}/{wrong.model}", card.rates(clock.now())
     wrong.finding = (
         f"Pi recorded {dollars(wrong.recorded_usd)} for {counted(wrong.calls, 'call')} to {name},"
