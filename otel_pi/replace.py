@@ -24,6 +24,6 @@ def stat_signature_of(path: str) -> tuple[int, int, int] | None:
     """Differs after a write, a replacement or a removal."""
     try:
         status = os.stat(path)
-    except OSError:
+    except (OSError, ValueError):
         return None
     return status.st_mtime_ns, status.st_size, status.st_ino

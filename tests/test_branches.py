@@ -7,7 +7,7 @@ import pytest
 
 from tests.kit.explain import record
 from tests.kit.misfilings import git, repository
-from tests.kit.sessions import NOON
+from tests.kit.sessions import NOON, Session
 
 MINUTE = 60_000
 
@@ -110,3 +110,11 @@ def test_nothing_of_the_repository_is_run_or_obeyed(work, home):
         config.write(f"[core]\nfsmonitor = {hook}\n[include]\npath = {home.path}/pipe\n")
     work.call()
     assert (work.costs(), (home.path / "was-run").exists()) == ({"main": 1}, False)
+
+
+def test_a_damaged_link_to_the_repository_leaves_the_branch_unknown(books, tmp_path):
+    (tmp_path / ".git").write_text("gitdir: ../shop\0/.git/worktrees/fix\n")
+    Session(books.root, cwd=str(tmp_path)).reply(cost=1)
+    assert [(row["id"], row["cost_usd"]) for row in books.report("branch")["rows"]] == [
+        ("unknown", 1)
+    ]
