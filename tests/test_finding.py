@@ -13,7 +13,7 @@ from otel_pi import limits
 from tests.kit import misfilings, subagents
 from tests.kit.books import Books
 from tests.kit.misfilings import compress
-from tests.kit.sessions import NOON, Session, line
+from tests.kit.sessions import NOON, Session, line, log_of
 
 
 @pytest.mark.parametrize("fill", misfilings.ALL)
@@ -74,16 +74,6 @@ def test_a_transcript_that_repeats_a_child_adds_nothing(home):
     home.write(folder / "run_transcript.jsonl", b"".join(records).decode())
     home.write(child.path.with_name("events.jsonl"), log_of(child).partition(b"\n")[2].decode())
     assert home.totals() == before
-
-
-def log_of(session):
-    """What `pi --mode json` prints."""
-    events = [session.entries[0], {"type": "agent_start"}]
-    for message in (entry["message"] for entry in session.entries if "message" in entry):
-        events += [{"type": kind, "message": message} for kind in ("message_start", "message_end")]
-        events.append({"type": "turn_end", "message": message})
-    messages = [event["message"] for event in events if event["type"] == "message_end"]
-    return b"".join(map(line, [*events, {"type": "agent_end", "messages": messages}]))
 
 
 @pytest.mark.parametrize("response_id", [{}, {"responseId": None}])

@@ -139,3 +139,13 @@ class Session:
             fork.add(entry)
         fork.leaf = self.leaf
         return fork
+
+
+def log_of(session):
+    """What `pi --mode json` prints."""
+    events = [session.entries[0], {"type": "agent_start"}]
+    for message in (entry["message"] for entry in session.entries if "message" in entry):
+        events += [{"type": kind, "message": message} for kind in ("message_start", "message_end")]
+        events.append({"type": "turn_end", "message": message})
+    messages = [event["message"] for event in events if event["type"] == "message_end"]
+    return b"".join(map(line, [*events, {"type": "agent_end", "messages": messages}]))

@@ -1,23 +1,36 @@
-"""Fuzz the entry and delegation readers with atheris. Arguments go to libFuzzer."""
+"""Fuzz the readers of files with atheris. Arguments go to libFuzzer.
 
+An input's first line names one file of a small home, and the rest is what that file holds.
+"""
+
+import gzip
 import json
 import logging
 import math
+import os
 import random
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import atheris
 
 with atheris.instrument_imports(include=["otel_pi"]):
+    from otel_pi.accounting.delegation import values
     from otel_pi.accounting.delegation.dispatch import all_sources
+    from otel_pi.errors import UserError
+    from otel_pi.guard.protocol import PiSession, Unsaved
+    from otel_pi.guard.spool import Spool
+    from otel_pi.ingest import side_files  # noqa: F401
+    from otel_pi.sessions import branches, packages  # noqa: F401
+    from otel_pi.settings import load_settings, spend_guard
     from tests.kit.books import Books
 
     all_sources()
 
 from tests.kit import subagents
-from tests.kit.sessions import Session, line, usage
+from tests.kit.sessions import NOON, Session, flat, iso, line, log_of, usage
 
 ODD = [
     None,
@@ -38,9 +51,74 @@ ODD = [
     [[]],
 ]
 
+SESSION = "sessions/session.jsonl"
+ARCHIVE = "sessions/session.jsonl.gz"
+# Not a file, but the entries that the extension sends for a spool.
+UNSAVED = "unsaved"
+SPEND_GUARD = "spend-guard.json"
+CONFIG = "config.toml"
+SETTINGS = {SPEND_GUARD: spend_guard.settings_in, CONFIG: load_settings}
 
-def seeds(folder):
-    for delegate in subagents.ALL:
+RATES = {"input": 1, "output": 2, "cacheRead": 0.1, "cacheWrite": 1.25}
+REFLOG = (
+    "checkout: moving from main to fix",
+    "rebase (start): checkout main",
+    "rebase (finish): returning to refs/heads/fix",
+    "Branch: renamed refs/heads/fix to refs/heads/main",
+)
+# The files that are read beside the sessions. What is no text is written as JSON.
+OTHER_FILES = {
+    "work/.git": "gitdir: ../repo/.git/worktrees/work\n",
+    "repo/.git/config": '[remote "origin"]\n\turl = https://me:key@git.test:443/acme/shop.git\n',
+    "repo/.git/worktrees/work/HEAD": "ref: refs/heads/main\n",
+    "repo/.git/worktrees/work/rebase-merge/head-name": "",
+    "repo/.git/worktrees/work/logs/HEAD": "".join(
+        f"0 1 me <me> {NOON // 1000 + n} +0000\t{said}\n" for n, said in enumerate(REFLOG)
+    ),
+    "work/.pi/workflows/runs/audit.json": {
+        "format": "pi-workflow-run-v2",
+        "index": {"runId": "audit", "startedAt": iso(NOON), "durationMs": 9, "tokenUsage": flat(9)},
+    },
+    "work/.pi/taskflows/runs/a/flow.json": {
+        "updatedAt": NOON,
+        "createdAt": NOON,
+        "parentRunId": "before",
+        "phases": {"a": {"usage": flat(9), "model": "acme/small", "endedAt": NOON}},
+    },
+    "work/.pi/taskflows/runs/a/flow.trace.jsonl": {
+        "kind": "subagent-call",
+        "ts": NOON,
+        "output": {"usage": flat(9), "model": "acme/small"},
+    },
+    "settings.json": {"packages": ["npm:kit", {"source": "git:git.test/a/b@v1"}, "./own.js"]},
+    "npm/node_modules/kit/index.js": 'pi.registerTool({ name: "workflow", label: "W" });',
+    "models.json": {
+        "providers": {
+            "acme": {
+                "baseUrl": "http://127.0.0.1:1",
+                "models": [{"id": "small", "contextWindow": 9000, "cost": RATES}],
+                "modelOverrides": {"small": {"cost": {"input": 3}}},
+            }
+        }
+    },
+    SPEND_GUARD: {
+        "enabled": True,
+        "limits": {"session": {"warn": 1, "block": None}, "daily": None},
+        "downgrade": {"enabled": True},
+        "rates": {"aliases": {"acme/big": "acme/small"}},
+        "pricing": {"acme/small": RATES},
+    },
+    CONFIG: 'exclude = ["~/a/*"]\n[tags.client]\nacme = ["~/b"]\n[pricing."a/*"]\nmultiplier = 0.8',
+}
+OTHER_FILES = {
+    name: content.encode() if isinstance(content, str) else line(content)
+    for name, content in OTHER_FILES.items()
+}
+NAMES = (SESSION, ARCHIVE, UNSAVED, *OTHER_FILES)
+
+
+def sessions(folder):
+    for delegate in (*subagents.ALL, subagents.spooled):
         session = Session(folder / "sessions", live=False)
         session.message(
             "system",
@@ -59,12 +137,36 @@ def seeds(folder):
         )
         data = {"event": "request", "hash": "a", "statuses": [429], "firstTokenMs": 1}
         session.entry("custom", customType="otel-pi", data=data)
-        yield b"".join(map(line, session.entries))
+        yield session
+
+
+def spool_of(entries):
+    spool = Spool("", PiSession("unsaved", "/work/shop"))
+    spool.add(Unsaved(iso(NOON), entries, {"id": "parent", "ancestors": ["a"], "tools": ["b"]}))
+    return spool.text
+
+
+def seeds(folder):
+    for session in sessions(folder):
+        text = b"".join(map(line, session.entries))
+        yield SESSION, text
+    # The last one also comes without its header, as an event log, and in each other form.
+    yield SESSION, text.partition(b"\n")[2]
+    yield SESSION, log_of(session)
+    yield SESSION, spool_of(session.entries[1:])
+    yield ARCHIVE, gzip.compress(text, mtime=0)
+    yield UNSAVED, text
+    yield from OTHER_FILES.items()
 
 
 def mutate(data, max_size, seed):
+    name, _, content = data.partition(b"\n")
+    return (name + b"\n" + mutated(content, max_size, random.Random(seed)))[:max_size]
+
+
+def mutated(data, max_size, rng):
     """Mostly swap one value for an odd one, since most changes of bytes only break the JSON."""
-    rng, lines = random.Random(seed), data.split(b"\n")
+    lines = data.split(b"\n")
     index = rng.randrange(len(lines))
     try:
         parent, key = [json.loads(lines[index])], 0
@@ -80,29 +182,54 @@ def mutate(data, max_size, seed):
         )
     parent[key] = rng.choice(ODD)
     lines[index] = json.dumps(top[0]).encode()
-    return b"\n".join(lines)[:max_size]
+    return b"\n".join(lines)
 
 
 def check(data):
-    """Any bytes leave the totals finite, and leave the call after them counted."""
-    with tempfile.TemporaryDirectory() as folder:
-        books = Books(Path(folder))
-        session = Session(books.root, name="session.jsonl")
-        session.path.write_bytes(data + b"\n")
-        Session(books.root, cwd="/canary").reply(123, 0.5, responseId="canary")
-        rows = {row["id"]: row for row in books.report("project")["rows"]}
-        assert rows["canary"]["cost_usd"] == 0.5
-        assert all(math.isfinite(value) and value >= 0 for value in books.counters().values())
-        assert all(span.step.start >= 0 for span in books.new_spans())
-        books.close()
+    """Bad settings are refused in words. All else leaves totals finite, and other calls counted."""
+    name, _, content = data.partition(b"\n")
+    if (name := name.decode(errors="replace")) not in NAMES:
+        return
+    if name == UNSAVED:
+        entries = values.tables([values.parse(text) for text in content.split(b"\n")])
+        name, content = SESSION, spool_of(entries)
+    with tempfile.TemporaryDirectory() as scratch:
+        home = Path(scratch).resolve()
+        os.environ["HOME"] = str(home)
+        for path, held in (OTHER_FILES | {name: content}).items():
+            (home / path).parent.mkdir(parents=True, exist_ok=True)
+            (home / path).write_bytes(held)
+        if name in SETTINGS:
+            with suppress(UserError):
+                SETTINGS[name](path=str(home / name))
+        else:
+            check_books(home)
+
+
+def check_books(home):
+    books, work = Books(home), str(home / "work")
+    # It makes the other files matter: it has a tool of a package, side files and no price.
+    parent = Session(books.root, cwd=work)
+    parent.use("workflow", {"runId": "audit"})
+    parent.use("taskflow", {"state": {"runId": "flow"}})
+    parent.reply(100, 0, provider="acme", model="small")
+    canary = Session(books.root, cwd=work)
+    canary.reply(123, 0.5, responseId="canary")
+    rows = {row["id"]: row for row in books.report()["rows"]}
+    assert rows[canary.id]["cost_usd"] == 0.5
+    assert all(math.isfinite(value) and value >= 0 for value in books.counters().values())
+    assert all(span.step.start >= 0 for span in books.new_spans())
+    books.close()
 
 
 def main():
     logging.disable()
     with tempfile.TemporaryDirectory() as folder:
-        for number, seed in enumerate(seeds(Path(folder))):
-            Path(folder, f"seed-{number}").write_bytes(seed)
-        atheris.Setup([*sys.argv, "-max_len=20000", folder], check, custom_mutator=mutate)
+        for number, (name, content) in enumerate(seeds(Path(folder))):
+            Path(folder, f"seed-{number}").write_bytes(f"{name}\n".encode() + content)
+        atheris.Setup(
+            [*sys.argv, "-max_len=20000", "-cross_over=0", folder], check, custom_mutator=mutate
+        )
         atheris.Fuzz()
 
 

@@ -1,21 +1,30 @@
-"""Kill the sidecar at random moments, with writers going, and check that nothing is lost."""
+"""Kill otel-pi at random moments, as it reads and as it upgrades. Nothing may be lost."""
 
 import argparse
+import os
 import random
+import shutil
+import sqlite3
+import subprocess
 import tempfile
 import threading
 import time
 from collections import Counter
+from contextlib import closing
 
 from tests.kit import subagents
-from tests.kit.home import Home, Metrics, eventually
+from tests.kit.home import COMMAND, Home, Metrics, eventually
+from tests.kit.homes import PRICES, random_tree
 from tests.kit.receiver import Answer, Receiver
-from tests.kit.sessions import line, now
+from tests.kit.sessions import NOON, line, now
+from tests.trials.upgrade import build_release, differences, dump
 
 KILLS_PER_HOME = 25
 HISTORY_FILES = 50
 # With fewer than 200 runs of history, a first start has to send them all.
 HISTORY_TURNS = 40
+# Enough for an upgrade to last a good part of a second.
+UPGRADED_TREES = 150
 
 
 class Writers:
@@ -125,9 +134,73 @@ def trial(kills, writer_count, rng, phases):
             receiver.stop()
 
 
+def upgrade_trial(kills, rng, phases):
+    """A ledger of release 0.1.0, a third of whose files are gone, upgraded over and over."""
+    with tempfile.TemporaryDirectory() as folder:
+        home, old = Home(folder), Home(folder, build_release())
+        home.configure(PRICES)
+        for hour in range(UPGRADED_TREES):
+            random_tree(rng, home.sessions, NOON + hour * 3_600_000)
+        paths = sorted(home.sessions.rglob("*.jsonl"))
+        for path in paths:
+            # An open run in a file that was just written would be counted only a little later.
+            os.utime(path, (time.time() - 3600,) * 2)
+        totals, counters = old.totals(), old.metrics().counters()
+        for path in paths[::3]:
+            path.unlink()
+        kept, format_1 = shutil.copytree(home.state, home.path / "tmp/format-1"), dump(home)
+
+        def put_back():
+            shutil.rmtree(home.state)
+            shutil.copytree(kept, home.state)
+
+        def check():
+            faults = [*differences(totals, home.totals())]
+            faults += differences(counters, home.metrics().counters())
+            assert not faults, faults[:5]
+            assert format_of(home.state / "backup.format-1.sqlite3") == 1
+            put_back()
+
+        with upgrading(home) as process:
+            began = time.monotonic()
+            assert process.wait() == 0
+        seconds = time.monotonic() - began
+        check()
+        while kills:
+            with upgrading(home) as process:
+                time.sleep(rng.uniform(0, seconds))
+                process.kill()
+            is_done = format_of(home.ledger) > 1
+            if process.returncode:
+                phases["second read" if is_done else "migration"] += 1
+                kills -= 1
+            if is_done:
+                check()
+            else:
+                # The next upgrade starts from whatever this one has left.
+                assert dump(home) == format_1
+        home.run("report")
+        check()
+
+
+def upgrading(home):
+    """A report that has just said that it is upgrading the ledger."""
+    process = subprocess.Popen(
+        [COMMAND, "report"], env=home.env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    )
+    assert b"upgrading" in process.stderr.readline()
+    return process
+
+
+def format_of(path):
+    with closing(sqlite3.connect(path)) as connection:
+        assert connection.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+        return connection.execute("PRAGMA user_version").fetchone()[0]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=1000)
+    parser.add_argument("--kills", type=int, default=1000, help="a fifth more fall in upgrades")
     parser.add_argument("--writers", type=int, default=50)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
@@ -135,6 +208,10 @@ def main():
     while left := options.kills - phases.total():
         tokens = trial(min(left, KILLS_PER_HOME), options.writers, rng, phases)
         print(f"{phases.total()} kills, {dict(phases)}; {tokens:,} tokens exact", flush=True)
+    phases.clear()
+    while left := options.kills // 5 - phases.total():
+        upgrade_trial(min(left, KILLS_PER_HOME), rng, phases)
+        print(f"{phases.total()} kills in upgrades, {dict(phases)}; all figures kept", flush=True)
 
 
 if __name__ == "__main__":
