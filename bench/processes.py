@@ -1,5 +1,6 @@
 """Run a command, and measure it from outside."""
 
+import resource
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,12 @@ def timed(command: Command, env: Mapping[str, str]) -> tuple[float, bytes]:
     if done.returncode:
         raise RuntimeError(f"{command} exited {done.returncode}: {done.stderr.decode()[-500:]}")
     return seconds, done.stdout
+
+
+def children_seconds() -> float:
+    """The processor time of all commands that have ended, with their own children."""
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
 
 
 def resident_megabytes(process: psutil.Process) -> float:
