@@ -50,6 +50,10 @@ def iso(at: int) -> str:
     return local(at).astimezone().isoformat(timespec="milliseconds")
 
 
+def date_of(at: int) -> str:
+    return local(at).date().isoformat()
+
+
 def _midnight(at: int) -> datetime:
     return local(at).replace(hour=0, minute=0, second=0, microsecond=0, fold=0)
 

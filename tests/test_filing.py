@@ -197,7 +197,7 @@ def test_exclusion_stops_the_gauges_of_a_session_that_was_counted(home):
     home.session(at=now() - 2000).run()
     assert "session_id=" in home.metrics().text
     home.configure('exclude = ["shop"]')
-    assert "session_id=" not in home.metrics().text
+    assert {s.labels.get("session_id") for s in home.metrics().samples} == {None, "_other"}
 
 
 def test_a_running_guard_follows_the_time_zone(home):

@@ -9,7 +9,8 @@ from tests.kit.golden import assert_golden
 from tests.kit.sessions import now
 
 # Their values are the time of the test.
-TIMES = re.compile(r"^(pi_\w+_time_seconds|pi_sidecar_lag_seconds)(\{.*\}) \S+$", re.MULTILINE)
+_OF_TIME = r"pi_\w+_(?:start|end|edition|activity|anomaly)_time_seconds|pi_sidecar_lag_seconds"
+TIMES = re.compile(rf"^({_OF_TIME}|pi_day_date)(\{{.*\}}) \S+$", re.MULTILINE)
 
 
 def test_the_exposition_is_unchanged(home):
@@ -28,7 +29,12 @@ def test_the_exposition_is_unchanged(home):
     compact(session)
     session.reply(100, 0, model="unlisted")
 
-    text = home.serve().reaches(1, "pi_runs_total").text
+    home.run("why")
+    sidecar = home.serve()
+    sidecar.reaches(1, "pi_runs_total")
+    sidecar.reaches(7, "pi_day_requests")
+    text = sidecar.scrape().text
 
     steady = TIMES.sub(r"\1\2 TIME", text).replace(__version__, "VERSION")
+    steady = re.sub(r'\b(day|month|edition|ledger)="[^"]*"', r'\1="…"', steady)
     assert_golden("metrics.txt", "\n".join(sorted(steady.splitlines())) + "\n")

@@ -38,7 +38,7 @@ def test_a_run_is_one_trace_of_turns_calls_and_tools(books, session):
 
     tool = ["execute_tool codemode", "execute_tool bash", "usage codemode"]
     turns = ["turn", "chat large", tool], ["turn", "chat large"]
-    assert outline(spans) == [["invoke_agent pi", turns[0], "compaction", turns[1]]]
+    assert outline(spans) == [["invoke_agent pi in shop", turns[0], "compaction", turns[1]]]
     assert len({span.step.trace.key for span in spans}) == 1
     assert sum(span.attributes.get("gen_ai.usage.input_tokens", 0) for span in spans) == 124
     assert named(spans, "invoke_agent")[0].attributes["pi.total.usd"] == 1.875

@@ -14,7 +14,7 @@ from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.discover import SPOOL_REASON
 from otel_pi.ingest.read import Job, Reading
 from otel_pi.ingest.workers import read_batch
-from otel_pi.ledger import backup, skips
+from otel_pi.ledger import backup, meta, skips
 from otel_pi.ledger.locks import sole
 from otel_pi.queries.accounts import accounts_of
 from otel_pi.queries.budgets import budget_of
@@ -134,7 +134,7 @@ def _running_sidecar(host: str, number: int) -> Finding:
     return Finding("port", status, f"`otel-pi serve` is running on {host}:{number}: {said}")
 
 
-def otlp(_: Ingest) -> Iterator[Finding]:
+def otlp(ingest: Ingest) -> Iterator[Finding]:
     signals: tuple[Signal, ...] = ("traces", "metrics")
     endpoints = [endpoint for signal in signals if (endpoint := endpoint_for(signal))]
     if not endpoints:
@@ -149,6 +149,12 @@ def otlp(_: Ingest) -> Iterator[Finding]:
         else:
             advice = "Check the receiver and the OTEL_EXPORTER_OTLP_* variables."
             yield Finding("otlp", "fault", f"{about}: {reply.cause}", advice)
+    if rejection := meta.read(ingest.ledger).rejection:
+        advice = (
+            "That was the latest push. For a receiver that takes no cumulative sums, set"
+            " OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE=delta."
+        )
+        yield Finding("otlp", "fault", rejection, advice)
 
 
 def extension(_: Ingest) -> Iterator[Finding]:

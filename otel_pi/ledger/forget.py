@@ -52,7 +52,7 @@ def forget_before(ledger: Ledger, cutoff: int) -> None:
             values.forgotten_before = max(cutoff, values.forgotten_before)
         for session in _remove_before(ledger, cutoff):
             rollups.rebuild(ledger, session, rates.StoredTariff(ledger))
-            pending.unsettle(ledger, [session])
+            pending.relink(ledger, [session])
         _finish(ledger)
 
 

@@ -36,16 +36,12 @@ class Meta(Struct, gc=False):
     traces_since: int | None
     history_end: int
     history_sent: bool
-    # Where `backfill --metrics` ends, once it has run.
-    backfill_until: int | None
     # The user's multipliers and overrides, which `rates` reads and writes.
     terms: bytes | None
     # Up to this segment, no recorded cost is far from its model's published price.
     plausible_through: int
     # What tells this machine from others of its name. Empty until metrics are first asked for.
     machine: str
-    # Where the last delta that a receiver accepted ended, or 0.
-    delta_since: int
     # Why the receiver turned down the latest push of metrics, in its own words, if it did.
     rejection: str
 

@@ -18,11 +18,9 @@ CREATE TABLE meta (
     traces_since INTEGER,
     history_end INTEGER NOT NULL DEFAULT 0,
     history_sent INTEGER NOT NULL DEFAULT 0,
-    backfill_until INTEGER,
     terms BLOB,
     plausible_through INTEGER NOT NULL DEFAULT 0,
     machine TEXT NOT NULL DEFAULT '',
-    delta_since INTEGER NOT NULL DEFAULT 0,
     rejection TEXT NOT NULL DEFAULT ''
 );
 
@@ -199,7 +197,7 @@ CREATE TABLE series (
     value REAL NOT NULL,
     buckets BLOB,
     exemplar BLOB,
-    held_until INTEGER, -- null until a collector has seen it
+    held_since INTEGER, -- null until a collector has seen it
     PRIMARY KEY (metric, labels)
 ) WITHOUT ROWID;
 
@@ -207,16 +205,13 @@ CREATE TABLE series (
 CREATE TABLE served_spend (month INTEGER NOT NULL, labels TEXT NOT NULL, PRIMARY KEY (month, labels))
 WITHOUT ROWID;
 
--- What has been told of each series, where the next value to send depends on it.
-CREATE TABLE published (
+-- What each collector has been told, where the next thing to send depends on it.
+CREATE TABLE told (
     audience TEXT NOT NULL,
-    metric TEXT NOT NULL,
-    labels TEXT NOT NULL,
-    value REAL NOT NULL,
-    buckets BLOB,
-    at INTEGER NOT NULL,
-    PRIMARY KEY (audience, metric, labels)
-) WITHOUT ROWID;
+    subject TEXT NOT NULL,
+    content BLOB NOT NULL,
+    UNIQUE (audience, subject)
+);
 
 -- What the steps of each local day came to, for the boards. `labels` is as in `series`.
 CREATE TABLE daily (

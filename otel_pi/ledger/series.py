@@ -41,7 +41,8 @@ class Series(msgspec.Struct, gc=False):
     value: float = 0.0
     buckets: list[int] | None = None
     exemplar: Exemplar | None = None
-    held_until: int | None = None
+    # When a collector first saw it. 0 for history, and once every collector sees its true value.
+    held_since: int | None = None
 
     def absorb(self, other: "Series") -> None:
         self.value += other.value
@@ -54,7 +55,7 @@ class Series(msgspec.Struct, gc=False):
 _encode = msgspec.msgpack.encode
 _buckets = msgspec.msgpack.Decoder(list[int]).decode
 _exemplar = msgspec.msgpack.Decoder(Exemplar).decode
-_COLUMNS = "value, buckets, exemplar, held_until"
+_COLUMNS = "value, buckets, exemplar, held_since"
 
 
 @lru_cache(maxsize=4096)
@@ -65,17 +66,17 @@ def named_labels(names: tuple[str, ...], values: Labels) -> str:
 
 
 @lru_cache(maxsize=16_384)
-def _values(names: tuple[str, ...], stored: str) -> Labels:
+def label_values(names: tuple[str, ...], stored: str) -> Labels:
     named = msgspec.json.decode(stored, type=dict[str, str])
     return tuple(named.get(name, "") for name in names)
 
 
-def _series(value: float, buckets: bytes, exemplar: bytes, held_until: int | None) -> Series:
+def _series(value: float, buckets: bytes, exemplar: bytes, held_since: int | None) -> Series:
     counts, example = (
         _buckets(buckets) if buckets else None,
         _exemplar(exemplar) if exemplar else None,
     )
-    return Series(value, counts, example, held_until)
+    return Series(value, counts, example, held_since)
 
 
 def load(ledger: Ledger, metric: Labelled) -> dict[Labels, Series]:
@@ -84,7 +85,7 @@ def load(ledger: Ledger, metric: Labelled) -> dict[Labels, Series]:
     query = f"SELECT labels, {_COLUMNS} FROM series WHERE metric = ?"
     for stored, *rest in ledger.execute(query, (metric.name,)):
         one = _series(*rest)
-        if (first := found.setdefault(_values(metric.labels, stored), one)) is not one:
+        if (first := found.setdefault(label_values(metric.labels, stored), one)) is not one:
             first.absorb(one)
     return found
 
@@ -94,26 +95,35 @@ def add(ledger: Ledger, increments: Mapping[SeriesKey, Series]) -> None:
     for (metric, labels), increment in increments.items():
         key = metric.name, named_labels(metric.labels, labels)
         row = ledger.execute(query, key).fetchone()
-        series = _series(*row) if row else Series(held_until=increment.held_until)
+        series = _series(*row) if row else Series(held_since=increment.held_since)
         series.absorb(increment)
         buckets = _encode(series.buckets) if series.buckets else None
         exemplar = _encode(series.exemplar) if series.exemplar else None
         ledger.execute(
             f"INSERT OR REPLACE INTO series (metric, labels, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)",
-            (*key, series.value, buckets, exemplar, series.held_until),
+            (*key, series.value, buckets, exemplar, series.held_since),
         )
+
+
+def has(ledger: Ledger, metric: Labelled, labels: Labels) -> bool:
+    query = "SELECT 1 FROM series WHERE metric = ? AND labels = ?"
+    return bool(ledger.one(query, metric.name, named_labels(metric.labels, labels)))
+
+
+def count(ledger: Ledger, metric: Labelled) -> int:
+    return int(ledger.one("SELECT count(*) FROM series WHERE metric = ?", metric.name))
 
 
 def save_holds(ledger: Ledger, holds: Mapping[SeriesKey, int]) -> None:
     ledger.execute_many(
-        "UPDATE series SET held_until = ? WHERE metric = ? AND labels = ?",
-        [(until, m.name, named_labels(m.labels, labels)) for (m, labels), until in holds.items()],
+        "UPDATE series SET held_since = ? WHERE metric = ? AND labels = ?",
+        [(since, m.name, named_labels(m.labels, labels)) for (m, labels), since in holds.items()],
     )
 
 
 def served_spend(ledger: Ledger, month: int, names: tuple[str, ...]) -> set[Labels]:
     query = "SELECT labels FROM served_spend WHERE month = ?"
-    return {_values(names, stored) for stored in ledger.column(query, month)}
+    return {label_values(names, stored) for stored in ledger.column(query, month)}
 
 
 def add_served_spend(
@@ -154,7 +164,7 @@ def recent_values(ledger: Ledger) -> Iterable[tuple[str, str]]:
 
 def reset(ledger: Ledger) -> None:
     """Have the counters built again from the facts that are left."""
-    for table in ("series", "slots", "served_spend"):
+    for table in ("series", "slots", "served_spend", "daily", "told"):
         ledger.execute(f"DELETE FROM {table}")
     for reader in (ReaderName.METER, ReaderName.DETAIL_METER, ReaderName.NOTICES):
         readers.restart(ledger, reader)

@@ -1,5 +1,6 @@
 """All that the sidecar sends over OTLP, from its start to its last push."""
 
+import logging
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,11 @@ from otel_pi.telemetry.stream import backlog
 if TYPE_CHECKING:
     from otel_pi.service.push import Pusher
 
-LAST_PUSH_SECONDS = 2.0
+log = logging.getLogger(__name__)
+
+# Together they stay under the ten seconds that Docker gives a container to stop.
+LAST_READ_SECONDS = 3.0
+LAST_PUSH_SECONDS = 5.0
 
 
 class Export:
@@ -31,18 +36,31 @@ class Export:
             from otel_pi.service import push
 
             accounts = partial(accounts_of, ingest, Ledger(ingest.ledger.path))
-            self._pushers.append(push.Pusher(endpoint, accounts, snapshots, health))
+            self._pushers.append(
+                push.SpanPusher(endpoint, accounts)
+                if endpoint.signal == "traces"
+                else push.MetricPusher(endpoint, accounts, snapshots)
+            )
 
     def start(self, tasks: TaskGroup) -> None:
         for pusher in self._pushers:
-            tasks.start_soon(pusher.run, self._tail)
+            tasks.start_soon(pusher.run, self._tail, self._health)
 
     def unsent_segments(self, ledger: Ledger) -> int:
         pushes_spans = any(endpoint.signal == "traces" for endpoint in self._endpoints)
         return backlog(ledger, ReaderName.LIVE_SPANS) if pushes_spans else 0
 
     async def finish(self) -> None:
+        """Read what is new and send it, in a bounded time."""
+        if not self._health.ready:
+            if self._pushers:
+                log.warning("nothing was sent, since history was still being read")
+            return
+        with anyio.move_on_after(LAST_READ_SECONDS) as reading:
+            await self._tail.last_pass(with_causes=bool(self._pushers))
+        if reading.cancelled_caught:
+            log.warning("some of the newest entries are left for the next start")
         with anyio.move_on_after(LAST_PUSH_SECONDS):
             async with anyio.create_task_group() as tasks:
-                for pusher in self._pushers if self._health.ready else ():
+                for pusher in self._pushers:
                     tasks.start_soon(pusher.finish)

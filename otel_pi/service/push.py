@@ -1,25 +1,27 @@
 """Push spans and metrics, each in a thread of its own, so that no receiver can delay a scrape."""
 
 import logging
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 
 import anyio
 
 from otel_pi import clock
 from otel_pi.errors import UserError
-from otel_pi.ledger import meta
 from otel_pi.ledger.readers import ReaderName
 from otel_pi.queries.accounts import Accounts
 from otel_pi.service.health import Health
-from otel_pi.service.tail import Tail, in_thread
-from otel_pi.telemetry.metrics.producer import LedgerProducer
-from otel_pi.telemetry.metrics.snapshot import Collection, NotReadyError, Snapshots, host_label
-from otel_pi.telemetry.otlp.delivery import ExportError, MetricDelivery, SpanDelivery
+from otel_pi.service.tail import OneAtATime, Tail
+from otel_pi.telemetry.metrics.snapshot import Collection, NotReadyError, Snapshots
+from otel_pi.telemetry.origin import origin_of
 from otel_pi.telemetry.otlp.endpoints import Endpoint, captures_content, push_interval_ms
 from otel_pi.telemetry.otlp.exporters import Exporter
-from otel_pi.telemetry.traces.sdk_spans import resource
+from otel_pi.telemetry.otlp.failures import ExportError, RejectionError
+from otel_pi.telemetry.otlp.metric_delivery import MetricDelivery
+from otel_pi.telemetry.otlp.span_delivery import SpanDelivery
+from otel_pi.telemetry.stream import Ending, backlog
+from otel_pi.telemetry.traces.sdk_spans import SpanMaker, resource
 from otel_pi.telemetry.traces.span_feed import SpanFeed
 
 log = logging.getLogger(__name__)
@@ -29,74 +31,108 @@ LONGEST_THROTTLE_SECONDS = 600.0
 # Lets the entries of one turn go out in one request.
 GATHER_SECONDS = 0.2
 
+_EXPECTED = ExportError, UserError, NotReadyError
 
-class Pusher:
-    def __init__(
-        self,
-        endpoint: Endpoint,
-        accounts: Callable[[], Accounts],
-        snapshots: Snapshots,
-        health: Health,
-    ) -> None:
-        self._endpoint = endpoint
-        self._health = health
-        self._exporter = exporter = Exporter(endpoint)
-        self._interval = push_interval_ms()
-        self._in_flight = False
-        ledger = accounts().ledger
-        origin = resource(host_label(accounts()), meta.read(ledger).instance)
-        self._push: Callable[[], bool | None]
-        if endpoint.signal == "traces":
-            feed = SpanFeed(accounts(), ReaderName.LIVE_SPANS, captures_content())
-            delivery = SpanDelivery(feed, exporter, origin)
 
-            def push_spans() -> bool | None:
-                feed.use(accounts())
-                return delivery.step()
+class Pusher(ABC):
+    def __init__(self, endpoint: Endpoint, accounts: Callable[[], Accounts]) -> None:
+        self._endpoint, self._accounts = endpoint, accounts
+        self._exporter = Exporter(endpoint)
+        self._resource = resource(origin_of(accounts()))
+        self._in_turn = OneAtATime()
 
-            self._push = push_spans
-        else:
-            producer = LedgerProducer(partial(snapshots.take, Collection("otlp", self._interval)))
-            self._push = MetricDelivery(ledger, producer, exporter, origin).push
-
-    async def run(self, tail: Tail) -> None:
-        endpoint, backoff = self._endpoint, 0.0
-        log.info("pushing %s to %s by %s", endpoint.signal, endpoint.shown, endpoint.protocol)
+    async def run(self, tail: Tail, health: Health) -> None:
+        endpoint, backoff, rejection = self._endpoint, 0.0, ""
+        task = f"pushing {endpoint.signal}"
+        log.info("%s to %s by %s", task, endpoint.shown, endpoint.protocol)
         while True:
-            task = f"pushing {endpoint.signal}"
             try:
-                more = await self._once()
+                await self._in_turn(self._push)
+                health.solved(task)
+                rejection = ""
+            except RejectionError as error:
+                # Its words may change with each push, and the first are enough for the log.
+                health.problem(task, rejection := rejection or str(error))
             except Exception as error:
-                if not isinstance(error, ExportError | UserError | NotReadyError) and not backoff:
+                if not isinstance(error, _EXPECTED) and not backoff:
                     log.exception("unexpected error")
-                self._health.problem(task, str(error) or f"{task} has to wait")
+                health.problem(task, str(error) or f"{task} has to wait")
                 backoff = min(2 * backoff or 1, LONGEST_BACKOFF_SECONDS)
                 asked = error.wait_seconds if isinstance(error, ExportError) else 0
                 await anyio.sleep(max(backoff, min(asked, LONGEST_THROTTLE_SECONDS)))
                 continue
-            self._health.solved(task)
             backoff = 0.0
-            if endpoint.signal == "metrics":
-                await anyio.sleep(self._interval / clock.SECOND)
-            elif not more:
-                await tail.passed.wait()
-                await anyio.sleep(GATHER_SECONDS)
-
-    async def _once(self) -> bool | None:
-        self._in_flight = True
-        try:
-            more = await in_thread(self._push)
-        except Exception:
-            self._in_flight = False
-            raise
-        self._in_flight = False
-        return more
+            await self._rest(tail)
 
     async def finish(self) -> None:
-        """A last push when stopping. Spans that miss it go out at the next start."""
+        """A last push. Whatever misses it goes out after the next start."""
+        cause = "there was no time left"
         try:
-            with suppress(ExportError, UserError, NotReadyError):
-                while not self._in_flight and await self._once():
-                    pass
+            cause = "" if await self._in_turn(self._last_push) else "some are not ready"
+        except _EXPECTED as error:
+            cause = str(error) or "history is still being counted"
         finally:
-            self._exporter.shutdown()
+            if cause:
+                log.warning("unsent %s wait in the ledger: %s", self._endpoint.signal, cause)
+            self._exporter.close()
+
+    @abstractmethod
+    def _push(self) -> bool: ...
+
+    @abstractmethod
+    def _last_push(self) -> bool:
+        """Says whether all has gone out."""
+
+    @abstractmethod
+    async def _rest(self, tail: Tail) -> None: ...
+
+
+class SpanPusher(Pusher):
+    def __init__(self, endpoint: Endpoint, accounts: Callable[[], Accounts]) -> None:
+        super().__init__(endpoint, accounts)
+        self._feed = SpanFeed(accounts(), ReaderName.LIVE_SPANS, captures_content())
+        self._delivery = SpanDelivery(self._feed, self._exporter, SpanMaker(self._resource))
+        self._has_more = False
+
+    def _push(self, ending: Ending = "when due") -> bool:
+        self._feed.use(self._accounts())
+        self._has_more = self._delivery.step(ending)
+        return self._has_more
+
+    def _last_push(self) -> bool:
+        while self._push("if answered"):
+            pass
+        return not backlog(self._feed.ledger, ReaderName.LIVE_SPANS)
+
+    async def _rest(self, tail: Tail) -> None:
+        if not self._has_more:
+            await tail.passed.wait()
+            await anyio.sleep(GATHER_SECONDS)
+
+
+class MetricPusher(Pusher):
+    def __init__(
+        self, endpoint: Endpoint, accounts: Callable[[], Accounts], snapshots: Snapshots
+    ) -> None:
+        super().__init__(endpoint, accounts)
+        self._snapshots, self._ledger = snapshots, accounts().ledger
+        self._delivery = MetricDelivery(self._ledger, self._exporter, self._resource)
+        sees_holds = not self._delivery.sends_deltas
+        self._collection = Collection("otlp", push_interval_ms(), "push", sees_holds)
+
+    def _push(self, is_last: bool = False) -> bool:
+        snapshot = self._snapshots.take(self._collection._replace(is_last=is_last))
+        self._delivery.push(snapshot)
+        self._snapshots.delivered(snapshot)
+        return True
+
+    def _last_push(self) -> bool:
+        # A new series gets its 0 first, and then its true value.
+        with suppress(RejectionError):
+            self._push()
+        self._push(is_last=True)
+        self._snapshots.save(self._ledger)
+        return True
+
+    async def _rest(self, tail: Tail) -> None:
+        await anyio.sleep(self._collection.interval / clock.SECOND)

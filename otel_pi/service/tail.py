@@ -1,8 +1,10 @@
 """Keep the ledger and its counters up to date, for as long as the sidecar runs."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 import aiofiles
@@ -20,7 +22,9 @@ from otel_pi.ledger.database import LedgerReplacedError
 from otel_pi.ledger.readers import ReaderName
 from otel_pi.progress import Progress, no_progress
 from otel_pi.queries.accounts import Accounts, accounts_of
+from otel_pi.queries.causes import analyse
 from otel_pi.queries.live import active_sessions
+from otel_pi.queries.selection import EVERYTHING
 from otel_pi.service.bulk import do_apart
 from otel_pi.service.health import CONFIG, DETAIL, READING, Health
 from otel_pi.service.watch import Watcher
@@ -45,6 +49,20 @@ FRESHEN_SECONDS = 0.2
 async def in_thread(work: Callable[..., T], *arguments: object) -> T:
     """Stopping need not wait for the work: what it has not committed is done again."""
     return await to_thread.run_sync(work, *arguments, abandon_on_cancel=True)
+
+
+class OneAtATime:
+    """`in_thread`, for work that must wait for whatever a cancelled task has left running."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+
+    async def __call__(self, work: Callable[..., T], *arguments: object) -> T:
+        def alone() -> T:
+            with self._lock:
+                return work(*arguments)
+
+        return await in_thread(alone)
 
 
 async def read_live(job: Job) -> Reading:
@@ -84,6 +102,7 @@ class Tail:
         self._begun = self._ended = 0
         self._tick_at = 0.0
         self._has_detail_backlog = False
+        self._in_turn = OneAtATime()
 
     async def until_ready(self, progress: Progress) -> None:
         while not self._health.ready:
@@ -123,17 +142,25 @@ class Tail:
                 while self._ended < awaited:
                     await self.passed.wait()
 
+    async def last_pass(self, with_causes: bool) -> None:
+        """Once `run` has been cancelled."""
+        self._follower.rescan_in(0)
+        with suppress(UserError):
+            await self._pass(set())
+            if with_causes:
+                await self._in_turn(analyse, accounts_of(self._ingest), EVERYTHING)
+
     async def _pass(self, changed: set[str], progress: Progress = no_progress) -> None:
         self._begun += 1
         try:
             if time.monotonic() >= self._tick_at:
                 self._tick_at = time.monotonic() + TICK_SECONDS
-                changed |= await in_thread(self._tick)
+                changed |= await self._in_turn(self._tick)
             if self._follower.seconds_to_rescan <= 0:
                 await self._rescan(progress)
             elif changed:
                 await self._catch_up(changed, progress)
-            self._health.ready |= await in_thread(self._count)
+            self._health.ready |= await self._in_turn(self._count)
         except LedgerReplacedError:
             raise
         except Exception as error:
@@ -161,23 +188,23 @@ class Tail:
 
     async def _rescan(self, progress: Progress) -> None:
         ingest = self._ingest
-        if not self._health.ready and await in_thread(self._is_far_behind, ReaderName.METER):
+        if not self._health.ready and await self._in_turn(self._is_far_behind, ReaderName.METER):
             await do_apart("catch up", ingest, progress)
         await self._catch_up(None, progress)
         if self.watcher.watch(ingest.roots):
             self._follower.rescan_in(min(self._follower.seconds_to_rescan, TICK_SECONDS))
         if self._health.ready:
-            await in_thread(back_up_if_due, ingest.ledger)
+            await self._in_turn(back_up_if_due, ingest.ledger)
 
     async def _catch_up(self, paths: set[str] | None, progress: Progress) -> None:
         ingest, was_done_apart = self._ingest, False
         rounds = ingest.rounds(paths)
-        while jobs := await in_thread(lambda: next(rounds, None)):
+        while jobs := await self._in_turn(lambda: next(rounds, None)):
             work = sum(job.weight for job in jobs)
             if work <= LIVE_BYTES and not any(job.is_archive for job in jobs):
-                await in_thread(ingest.commit, jobs, [await read_live(job) for job in jobs])
+                await self._in_turn(ingest.commit, jobs, [await read_live(job) for job in jobs])
             elif work < PARALLEL_BYTES or was_done_apart:
-                await in_thread(ingest.run, jobs)
+                await self._in_turn(ingest.run, jobs)
             else:
                 was_done_apart = True
                 await do_apart("catch up", ingest, progress)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from otel_pi import limits
 from otel_pi.accounting.facts import Fact
 from otel_pi.accounting.steps import Step
-from otel_pi.accounting.timeline import Timeline, TimelineState, WindowLookup
+from otel_pi.accounting.timeline import BACKOFF, Timeline, TimelineState, WindowLookup
 from otel_pi.ledger import rates, readers, segments, sessions
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.readers import ReaderName
@@ -14,6 +15,11 @@ from otel_pi.ledger.sessions import Session
 from otel_pi.settings.anomalies import Thresholds
 
 FLUSHED_AT_ONCE = 200
+
+# Which open runs to end. A reader that is about to stop cannot wait for them to become due.
+Ending = Literal["when due", "if answered", "all"]
+# A run that is still at work is due within `BACKOFF` only if it has been idle for half an hour.
+_AHEAD = {"when due": 0, "if answered": BACKOFF, "all": limits.LATEST_MS}
 
 
 class Stretch(NamedTuple):
@@ -66,6 +72,7 @@ class StreamReader:
         now: int,
         most_facts: int,
         wanted: Callable[[Session], bool] = lambda _: True,
+        ending: Ending = "when due",
     ) -> Advance | None:
         """The next facts up to segment `through`. Past them come the runs that are due by `now`."""
         start = self.cursor or 0
@@ -83,9 +90,10 @@ class StreamReader:
                 break
         if advance.cursor > start:
             return advance
-        for number in readers.due(self.ledger, self.name, now, FLUSHED_AT_ONCE):
+        until = now + _AHEAD[ending]
+        for number in readers.due(self.ledger, self.name, until, FLUSHED_AT_ONCE):
             state = advance.states[number] = self.state_of(number, advance)
-            steps = self.timeline(state).flush(now)
+            steps = self.timeline(state).flush(until)
             advance.stretches.append(Stretch(sessions.get(self.ledger, number), [], steps))
         return advance if advance.stretches else None
 

@@ -2,6 +2,7 @@
 
 import gzip
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -21,6 +22,7 @@ class Answer:
     status: int = 200
     rejected: int = 0
     headers: tuple = ()
+    words: str = ""
 
 
 @dataclass
@@ -75,12 +77,19 @@ def spans_in(request):
     ]
 
 
+def points_in(request, name):
+    groups = request.resource_metrics
+    metrics = [m for g in groups for s in g.scope_metrics for m in s.metrics if m.name == name]
+    return [point for m in metrics for point in getattr(m, m.WhichOneof("data")).data_points]
+
+
 class Receiver:
     def __init__(self, protocol="http/protobuf"):
         self.protocol, self.port = protocol, free_port()
         self.received, self.pushes, self.headers, self.bodies = [], [], [], []
         # From a request's spans to the answer.
         self.answer = lambda spans: Answer()
+        self.answer_metrics = lambda request: Answer()
         self.stop = lambda: None
         self.env = {
             "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{self.port}",
@@ -98,11 +107,24 @@ class Receiver:
     def total(self, attribute):
         return round(sum(span.attributes.get(attribute, 0) for span in self.spans()), 8)
 
-    def points(self, name):
-        """The data points of one metric in the latest push."""
-        groups = self.pushes[-1].resource_metrics if self.pushes else ()
-        metrics = [m for g in groups for s in g.scope_metrics for m in s.metrics if m.name == name]
-        return [point for m in metrics for point in getattr(m, m.WhichOneof("data")).data_points]
+    def points(self, name, pushes=None):
+        """The data points of one metric, by default in the latest request that has any."""
+        found = [
+            points for push in pushes or list(self.pushes) if (points := points_in(push, name))
+        ]
+        return [point for points in (found if pushes else found[-1:]) for point in points]
+
+    def last_values(self, name):
+        """What a store would hold: each series' labels, with its latest value."""
+        points = sorted(self.points(name, list(self.pushes)), key=lambda p: p.time_unix_nano)
+        latest = {tuple(sorted(attributes(p.attributes).items())): p.as_double for p in points}
+        return [(dict(labels), value) for labels, value in latest.items()]
+
+    def sums(self, name, label):
+        found = Counter()
+        for labels, value in self.last_values(name):
+            found[labels.get(label)] += value
+        return {key: round(value, 8) for key, value in found.items()}
 
     def start(self):
         self.stop = self._serve_grpc() if self.protocol == "grpc" else self._serve_http()
@@ -112,8 +134,18 @@ class Receiver:
         self.headers.append(headers)
         self.bodies.append(body)
         if not is_traces:
-            self.pushes.append(metrics_service.ExportMetricsServiceRequest.FromString(body))
-            return Answer(), b""
+            request = metrics_service.ExportMetricsServiceRequest.FromString(body)
+            answer, response = (
+                self.answer_metrics(request),
+                metrics_service.ExportMetricsServiceResponse(),
+            )
+            if answer.status != 200:
+                return answer, answer.words.encode()
+            self.pushes.append(request)
+            if answer.rejected:
+                response.partial_success.rejected_data_points = answer.rejected
+                response.partial_success.error_message = answer.words
+            return answer, response.SerializeToString()
         spans = spans_in(trace_service.ExportTraceServiceRequest.FromString(body))
         answer, response = self.answer(spans), trace_service.ExportTraceServiceResponse()
         if answer.status == 200:
@@ -156,7 +188,9 @@ class Receiver:
             def export(body, context):
                 answer, reply = self._take(is_traces, body, dict(context.invocation_metadata()))
                 if answer.status != 200:
-                    context.abort(codes.get(answer.status, grpc.StatusCode.UNAVAILABLE), "no")
+                    context.abort(
+                        codes.get(answer.status, grpc.StatusCode.UNAVAILABLE), answer.words or "no"
+                    )
                 return reply
 
             methods = {"Export": grpc.unary_unary_rpc_method_handler(export)}

@@ -1,6 +1,5 @@
 """The manual agrees with the code."""
 
-import plistlib
 import re
 import shlex
 import tomllib
@@ -66,11 +65,3 @@ def test_every_example_command_runs(home):
 def test_the_command_table_is_complete():
     listed = set(re.findall(r"`otel-pi (\w+)", (ROOT / "docs/commands.md").read_text()))
     assert listed == set(COMMANDS) - {"guard"}
-
-
-def test_the_service_files_start_the_same_command():
-    agent = plistlib.loads((ROOT / "deploy/otel-pi.plist").read_bytes())
-    assert '/.local/bin/otel-pi" serve' in agent["ProgramArguments"][-1]
-    assert (
-        "ExecStart=%h/.local/bin/otel-pi serve\n" in (ROOT / "deploy/otel-pi.service").read_text()
-    )

@@ -72,11 +72,9 @@ CREATE TABLE meta (
     traces_since INTEGER,
     history_end INTEGER NOT NULL DEFAULT 0,
     history_sent INTEGER NOT NULL DEFAULT 0,
-    backfill_until INTEGER,
     terms BLOB,
     plausible_through INTEGER NOT NULL DEFAULT 0,
     machine TEXT NOT NULL DEFAULT '',
-    delta_since INTEGER NOT NULL DEFAULT 0,
     rejection TEXT NOT NULL DEFAULT ''
 );
 CREATE TABLE readers (name TEXT PRIMARY KEY, cursor INTEGER NOT NULL) WITHOUT ROWID;
@@ -90,7 +88,7 @@ CREATE TABLE series (
     value REAL NOT NULL,
     buckets BLOB,
     exemplar BLOB,
-    held_until INTEGER,
+    held_since INTEGER,
     PRIMARY KEY (metric, labels)
 ) WITHOUT ROWID;
 
@@ -129,15 +127,12 @@ CREATE TABLE repositories (
 CREATE TABLE excluded_folders (cwd TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (cwd, name))
 WITHOUT ROWID;
 
-CREATE TABLE published (
+CREATE TABLE told (
     audience TEXT NOT NULL,
-    metric TEXT NOT NULL,
-    labels TEXT NOT NULL,
-    value REAL NOT NULL,
-    buckets BLOB,
-    at INTEGER NOT NULL,
-    PRIMARY KEY (audience, metric, labels)
-) WITHOUT ROWID;
+    subject TEXT NOT NULL,
+    content BLOB NOT NULL,
+    UNIQUE (audience, subject)
+);
 
 CREATE TABLE daily (
     day TEXT NOT NULL,
@@ -194,12 +189,13 @@ CREATE INDEX ties_by_session ON ties (session, statement)
 
 def migrate(ledger: Ledger) -> None:
     values = dict(ledger.execute("SELECT name, value FROM meta"))
-    columns = "metric", "labels", "value", "buckets", "exemplar", "held_until"
-    series = ledger.execute(f"SELECT {', '.join(columns)} FROM series").fetchall()
+    columns = "metric", "labels", "value", "buckets", "exemplar"
+    # A series that a collector has seen is held no longer.
+    series = ledger.execute(f"SELECT {', '.join(columns)}, held_until * 0 FROM series").fetchall()
     ledger.execute_script(_TABLES)
     _move_values(ledger, values)
     ledger.execute_many(
-        insert_into("series", columns),
+        insert_into("series", (*columns, "held_since")),
         [(name, _named(name, labels), *rest) for name, labels, *rest in series],
     )
     _rename_saved_fields(ledger)
@@ -221,6 +217,7 @@ def _move_values(ledger: Ledger, values: dict[str, Any]) -> None:
             insert_into("served_spend", ("month", "labels")),
             [(month, named_labels(_SPEND_LABELS, tuple(labels))) for labels in label_sets],
         )
+    values.pop("backfill_until", None)
     ledger.execute(insert_into("meta", list(values)), list(values.values()))
 
 

@@ -1,6 +1,8 @@
 """Render a snapshot in Prometheus's text format."""
 
 import threading
+from collections import defaultdict
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -9,13 +11,17 @@ from opentelemetry.sdk.metrics import AlwaysOffExemplarFilter, MeterProvider
 from opentelemetry.sdk.metrics.export import MetricReader
 from opentelemetry.sdk.resources import Resource
 from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import GaugeMetricFamily
 
 from otel_pi.ledger.series import Labels, Series
 from otel_pi.telemetry.metrics.metric import Metric
+from otel_pi.telemetry.metrics.past.audience import Telling
 from otel_pi.telemetry.metrics.producer import LedgerProducer
 from otel_pi.telemetry.metrics.snapshot import Snapshot
+from otel_pi.telemetry.origin import Origin
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_HEADING_LINES = 2
 
 
 class _Text(NamedTuple):
@@ -24,16 +30,31 @@ class _Text(NamedTuple):
     lines: bytes
 
 
+def _lines(telling: Telling, origin: Origin) -> list[bytes]:
+    family = GaugeMetricFamily(telling.gauge.prometheus_name, telling.gauge.help)
+    for labels, value in telling.series(origin):
+        family.add_sample(family.name, labels, value)
+    return generate_latest(_OneFamily(family)).splitlines()
+
+
+class _OneFamily(NamedTuple):
+    family: GaugeMetricFamily
+
+    def collect(self) -> list[GaugeMetricFamily]:
+        return [self.family]
+
+
 class Exposition:
     def __init__(self) -> None:
         # Scrapes share one queue inside the exporter.
         self._lock = threading.Lock()
         self._registry = CollectorRegistry()
         self._snapshot: Snapshot
-        self._host = ""
+        self._origin: Origin | None = None
+        self._told: dict[Telling, list[bytes]] = {}
         self._headings: dict[Metric, bytes] = {}
         self._rendered: dict[Metric, dict[Labels, _Text]] = {}
-        producer = LedgerProducer(lambda: self._snapshot, keep_empty_labels=True)
+        producer = LedgerProducer(lambda: self._snapshot)
 
         # The Prometheus reader takes no producers, but its base class does.
         class WithProducer(MetricReader):
@@ -52,8 +73,8 @@ class Exposition:
     def render(self, snapshot: Snapshot) -> bytes:
         """Few series change between two scrapes, so only those go through the exporter again."""
         with self._lock:
-            if snapshot.host != self._host:
-                self._host, self._rendered = snapshot.host, {}
+            if snapshot.origin != self._origin:
+                self._origin, self._rendered, self._told = snapshot.origin, {}, {}
             changed: dict[Metric, dict[Labels, Series]] = {}
             for metric, series in snapshot.series.items():
                 known = self._rendered.get(metric, {})
@@ -71,7 +92,19 @@ class Exposition:
                 if series:
                     texts = self._rendered[metric]
                     parts += [self._headings[metric], *(texts[labels].lines for labels in series)]
-            return b"".join(parts)
+            return b"".join([*parts, *self._restated(snapshot)])
+
+    def _restated(self, snapshot: Snapshot) -> Iterator[bytes]:
+        """The exporter cannot give a sample a time, by which a scraper skips a repeat."""
+        self._told = {t: self._told.get(t) or _lines(t, snapshot.origin) for t in snapshot.tellings}
+        by_gauge = defaultdict(list)
+        for telling in snapshot.tellings:
+            by_gauge[telling.gauge].append(telling)
+        for tellings in by_gauge.values():
+            yield from (line + b"\n" for line in self._told[tellings[0]][:_HEADING_LINES])
+            for telling in tellings:
+                time = b" %d" % telling.time(snapshot.at) if snapshot.audience == "scraper" else b""
+                yield (time + b"\n").join([*self._told[telling][_HEADING_LINES:], b""])
 
     def _export(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot

@@ -1,14 +1,16 @@
 """What is to be added to the counters and histograms, gathered for one commit."""
 
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cache
 
-from otel_pi.accounting.steps import (
-    Step,
-)
+from otel_pi import clock
+from otel_pi.accounting.steps import Step
+from otel_pi.ledger.daily import DaySum
 from otel_pi.ledger.series import Exemplar, Labels, Series, SeriesKey
 from otel_pi.telemetry.metrics.labels import Slots
-from otel_pi.telemetry.metrics.metric import Metric
+from otel_pi.telemetry.metrics.metric import DayGauge, Metric
 
 
 class Increments:
@@ -17,6 +19,10 @@ class Increments:
         self.has_estimates = False
         self._last_timed: dict[tuple[Metric, Labels], Step] = {}
         self._read_in: Counter[tuple[Metric, Labels, tuple[str, str, str]]] = Counter()
+        self._by_quarter: dict[tuple[DayGauge, int, Labels], float] = defaultdict(float)
+
+    def __bool__(self) -> bool:
+        return bool(self.series or self._read_in or self._by_quarter)
 
     def count(self, metric: Metric, labels: Labels, amount: float = 1) -> None:
         found = self.series.get((metric, labels))
@@ -30,6 +36,17 @@ class Increments:
     ) -> None:
         """For a counter by kind, name and source, in which only the top names are kept."""
         self._read_in[metric, project, origin] += tokens
+
+    def count_on_day(self, gauge: DayGauge, at: int, labels: Labels, amount: float = 1) -> None:
+        self._by_quarter[gauge, at // clock.QUARTER, labels] += amount
+
+    def by_day(self) -> Iterator[DaySum]:
+        date_of = cache(clock.date_of)
+        sums: dict[tuple[DayGauge, str, Labels], float] = defaultdict(float)
+        for (gauge, quarter, labels), amount in self._by_quarter.items():
+            sums[gauge, date_of(quarter * clock.QUARTER), labels] += amount
+        for (gauge, day, labels), amount in sums.items():
+            yield DaySum(day, gauge.name, gauge.by, labels, amount)
 
     def observe(self, metric: Metric, labels: Labels, value: float) -> None:
         found = self.series.get((metric, labels))
@@ -48,10 +65,11 @@ class Increments:
             seconds = (step.end - step.start) / 1000
             self.series[timed].exemplar = Exemplar(seconds, step.end, step.trace.key, step.id)
         merged: dict[SeriesKey, Series] = {}
-        for (metric, labels), increment in self.series.items():
+        # Of the series that turn up together, the largest get the free places.
+        for (metric, labels), increment in sorted(self.series.items(), key=lambda s: -s[1].value):
             merged.setdefault((metric, slots.fit(metric, labels)), Series()).absorb(increment)
         # Of the names that turn up together, the largest get the free slots.
         for (metric, project, origin), tokens in self._read_in.most_common():
-            key = metric, slots.fit_source(project, *origin, most_names)
+            key = metric, slots.fit_source(metric, project, *origin, most_names)
             merged.setdefault(key, Series()).value += tokens
         return merged

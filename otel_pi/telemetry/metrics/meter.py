@@ -11,14 +11,25 @@ from collections.abc import Mapping, Sequence
 from otel_pi.accounting.facts import Call, Fact
 from otel_pi.accounting.steps import Step
 from otel_pi.accounting.timeline import TimelineState
-from otel_pi.ledger import files, meta, pending, rates, readers, segments, series, sessions
+from otel_pi.ledger import (
+    daily,
+    files,
+    lifetime_costs,
+    meta,
+    pending,
+    rates,
+    readers,
+    segments,
+    series,
+    sessions,
+)
 from otel_pi.ledger.readers import ReaderName
 from otel_pi.ledger.series import Labels, Series, SeriesKey
 from otel_pi.ledger.sessions import Session
 from otel_pi.queries.accounts import Accounts
-from otel_pi.queries.totals import totals_by
 from otel_pi.settings.anomalies import Thresholds
-from otel_pi.telemetry.metrics import high_water
+from otel_pi.telemetry.metrics import deltas, high_water
+from otel_pi.telemetry.metrics.catalogue.days import count_days
 from otel_pi.telemetry.metrics.catalogue.runs import (
     ANOMALIES,
     MISS_COST,
@@ -45,7 +56,7 @@ class Meter(ABC):
     def __init__(self, accounts: Accounts, name: ReaderName, thresholds: Thresholds | None) -> None:
         self._accounts, self._ledger = accounts, accounts.ledger
         self._stream = StreamReader(accounts.ledger, name, accounts.prices.window, thresholds)
-        self._slots = Slots(accounts.ledger, accounts.settings.label_limit, may_take=True)
+        self._slots = Slots(accounts.ledger, accounts.settings, may_take=True)
 
     def advance(self, now: int) -> bool:
         """False if it has to wait for a catch-up or a second read."""
@@ -55,10 +66,16 @@ class Meter(ABC):
             with self._ledger.writing():
                 if self._stream.cursor is None or self._must_wait():
                     return False
-                increments, settled = Increments(), meta.read(self._ledger).settled
+                increments, late = Increments(), Increments()
+                settled = meta.read(self._ledger).settled
+                history_end = deltas.first_time(self._ledger)
                 advance = self._stream.read(settled, now, FACTS_PER_COMMIT)
                 for session, facts, steps in advance.stretches if advance else ():
-                    self._count(increments, session, facts, steps)
+                    is_late = bool(facts) and max(fact.at for fact in facts) < history_end
+                    self._count(late if is_late else increments, session, facts, steps)
+                if late:
+                    with deltas.left_out(self._ledger):
+                        self._store(late, is_history=False)
                 self._store(increments, is_history=False)
                 if advance:
                     self._stream.commit(advance)
@@ -143,10 +160,10 @@ class UsageMeter(Meter):
     def _raise_estimates(self) -> None:
         """Rates can fall and a counter cannot, so each model keeps its high-water mark."""
         current: dict[Labels, float] = defaultdict(float)
-        by_labels = totals_by(self._accounts, COST.labels)
+        by_labels = lifetime_costs.by_names(self._ledger)
         # A call whose recorded cost is overridden was counted as reported, and is not added again.
         for labels in sorted(by_labels, key=lambda labels: not _is_estimated(labels)):
-            current[self._slots.fit(COST, labels)] += by_labels[labels].cost
+            current[self._slots.fit(COST, labels)] += by_labels[labels]
         counted = {labels: one.value for labels, one in series.load(self._ledger, COST).items()}
         found = high_water.rises(current, counted, lambda s: COST.pick(s, "provider", "model"))
         rises = {labels: rise for labels, rise in found.items() if _is_estimated(labels)}
@@ -169,10 +186,12 @@ class DetailMeter(Meter):
     ) -> None:
         count_sources(increments, session, facts)
         count_anomalies(increments, session, steps)
+        count_days(increments, session, facts, steps)
         count_misses(increments, session, facts, self._accounts.splitter)
 
     def _store(self, increments: Increments, is_history: bool) -> None:
         added = increments.fitted(self._slots, self._accounts.settings.attributed_names)
+        daily.add(self._ledger, increments.by_day())
         if is_history:
             self._raise_to(added, ANOMALIES, "rule")
             self._raise_to(added, MISS_COST, "reason")
@@ -186,4 +205,4 @@ class DetailMeter(Meter):
         counted = {labels: one.value for labels, one in series.load(self._ledger, metric).items()}
         rises = high_water.rises(current, counted, lambda labels: metric.pick(labels, *group))
         # History is a series' first value, so it is never held at 0.
-        series.add(self._ledger, {(metric, s): Series(n, held_until=0) for s, n in rises.items()})
+        series.add(self._ledger, {(metric, s): Series(n, held_since=0) for s, n in rises.items()})

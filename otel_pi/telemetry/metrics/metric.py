@@ -19,7 +19,7 @@ class Metric:
     kind: Kind
     unit: str
     help: str
-    # Besides these, every series has `host`.
+    # Besides these, every series has those of its `Origin`.
     labels: tuple[str, ...] = ()
     bounds: tuple[float, ...] = ()
 
@@ -32,6 +32,21 @@ class Metric:
         """The same by scrape and by OTLP, as long as the unit is `s` or in braces."""
         name = self.name.replace(".", "_") + ("_seconds" if self.unit == "s" else "")
         return name + ("_total" if self.kind == "counter" else "")
+
+
+@dataclass(frozen=True, eq=False)
+class Restated(Metric):
+    """A gauge whose last value counts however old it is. See the package `past`."""
+
+
+@dataclass(frozen=True, eq=False)
+class DayGauge(Restated):
+    # The labels besides the date, the tags and the edition.
+    by: tuple[str, ...] = ()
+    # Those that may become `_other`. The first does so before the others.
+    folds: tuple[str, ...] = ()
+    # Its part of `day_series_limit`.
+    share: float = 1.0
 
 
 Sample = tuple[Metric, Labels, float]

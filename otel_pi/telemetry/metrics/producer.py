@@ -1,5 +1,6 @@
-"""The one `MetricProducer`, which feeds both the Prometheus reader and OTLP."""
+"""A snapshot as the SDK's data, which feeds both the Prometheus reader and OTLP."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
 from opentelemetry.sdk.metrics import Exemplar
@@ -15,42 +16,60 @@ from otel_pi.telemetry.metrics.snapshot import Snapshot
 SCOPE = InstrumentationScope("otel-pi", __version__)
 NANOS_PER_MILLI = 1_000_000
 
-_CUMULATIVE = sdk.AggregationTemporality.CUMULATIVE
-
 
 class LedgerProducer(sdk.MetricProducer):
     """Unlike instruments, it lets histograms survive a restart and lets series retire."""
 
-    def __init__(self, take: Callable[[], Snapshot], keep_empty_labels: bool = False) -> None:
+    def __init__(self, take: Callable[[], Snapshot]) -> None:
         self._take = take
-        self._keep_empty = keep_empty_labels
 
     def produce(self, timeout_millis: float = 10_000) -> Iterable[sdk.ScopeMetrics]:
-        snapshot = self._take()
-        found = [
-            sdk.Metric(
-                metric.name,
-                metric.help,
-                metric.unit,
-                _data(metric, series, snapshot, self._keep_empty),
-            )
-            for metric, series in snapshot.series.items()
-            if series
-        ]
-        return [sdk.ScopeMetrics(SCOPE, found, "")]
+        return [sdk.ScopeMetrics(SCOPE, sdk_metrics(self._take(), keep_empty=True), "")]
+
+
+def sdk_metrics(
+    snapshot: Snapshot, keep_empty: bool = False, delta_since: int | None = None
+) -> list[sdk.Metric]:
+    """With `delta_since`, the snapshot's sums are those of the time since then."""
+    return [
+        sdk.Metric(
+            metric.name,
+            metric.help,
+            metric.unit,
+            _data(metric, series, snapshot, keep_empty, delta_since),
+        )
+        for metric, series in snapshot.series.items()
+        if series
+    ]
+
+
+def restated_metrics(snapshot: Snapshot) -> list[sdk.Metric]:
+    """A point's start is when it last changed, by which a gateway can tell a repeat."""
+    points: dict[Metric, list[sdk.NumberDataPoint]] = defaultdict(list)
+    for telling in snapshot.tellings:
+        times = telling.changed_at * NANOS_PER_MILLI, telling.time(snapshot.at) * NANOS_PER_MILLI
+        points[telling.gauge] += (
+            sdk.NumberDataPoint(labels, *times, value)
+            for labels, value in telling.series(snapshot.origin)
+        )
+    return [sdk.Metric(m.name, m.help, m.unit, sdk.Gauge(its)) for m, its in points.items()]
 
 
 def _data(
-    metric: Metric, series: Mapping[Labels, Series], snapshot: Snapshot, keep_empty: bool
+    metric: Metric,
+    series: Mapping[Labels, Series],
+    snapshot: Snapshot,
+    keep_empty: bool,
+    delta_since: int | None,
 ) -> sdk.DataT:
     now = snapshot.at * NANOS_PER_MILLI
-    since = min(snapshot.since * NANOS_PER_MILLI, now)
+    since = min((delta_since or snapshot.origin.counting_since) * NANOS_PER_MILLI, now)
+    temporality = sdk.AggregationTemporality["DELTA" if delta_since else "CUMULATIVE"]
+    shared = snapshot.origin.labels
 
     def attributes(labels: Labels) -> dict[str, str]:
         named = zip(metric.labels, labels, strict=True)
-        return {"host": snapshot.host} | {
-            label: value for label, value in named if value or keep_empty
-        }
+        return shared | {label: value for label, value in named if value or keep_empty}
 
     if metric.kind == "histogram":
         return sdk.Histogram(
@@ -69,13 +88,13 @@ def _data(
                 )
                 for labels, one in series.items()
             ],
-            _CUMULATIVE,
+            temporality,
         )
     points = [
         sdk.NumberDataPoint(attributes(labels), since, now, float(one.value))
         for labels, one in series.items()
     ]
-    return sdk.Gauge(points) if metric.kind == "gauge" else sdk.Sum(points, _CUMULATIVE, True)
+    return sdk.Gauge(points) if metric.kind == "gauge" else sdk.Sum(points, temporality, True)
 
 
 def _exemplars(series: Series) -> list[Exemplar]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from otel_pi import clock
 from otel_pi.ingest.contexts import Context, LiveContexts
-from otel_pi.ledger import meta, readers, series
+from otel_pi.ledger import readers, series
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.readers import ReaderName
 from otel_pi.ledger.series import Labels, Series
@@ -23,8 +23,13 @@ from otel_pi.telemetry.metrics.catalogue.usage import SOURCE_TOKENS
 from otel_pi.telemetry.metrics.holds import Holds
 from otel_pi.telemetry.metrics.labels import Slots
 from otel_pi.telemetry.metrics.metric import Metric, Sample
+from otel_pi.telemetry.metrics.past.audience import Audience, AudienceName, Telling
+from otel_pi.telemetry.metrics.past.background import FreshSheets
 from otel_pi.telemetry.metrics.served import ServedSpend
-from otel_pi.text import printable
+from otel_pi.telemetry.origin import Origin, keep_machine, origin_of
+
+# How long each waits for the past to be summed again, before it takes the last sums.
+_PATIENCE_SECONDS = {"push": 5.0, "scraper": 1.0, "person": 0.03}
 
 # From the accounts, the active sessions and the time, to the gauges that other parts add.
 MoreGauges = Callable[[Accounts, list[Session], int], Iterable[Sample]]
@@ -39,17 +44,28 @@ class Collection(NamedTuple):
 
     collector: Hashable
     interval: int
+    audience: AudienceName = "scraper"
+    # A delta needs no 0 to start from.
+    sees_holds: bool = True
+    # It waits for the past to be summed however long that takes, and no series is held from it.
+    is_last: bool = False
 
 
 class Snapshot(NamedTuple):
-    host: str
-    since: int
+    origin: Origin
     at: int
     series: dict[Metric, dict[Labels, Series]]
+    tellings: list[Telling]
+    audience: AudienceName
 
 
 def host_label(accounts: Accounts) -> str:
-    return printable(accounts.settings.host_label or meta.read(accounts.ledger).host)
+    return origin_of(accounts).host
+
+
+def stored_series(ledger: Ledger) -> dict[Metric, dict[Labels, Series]]:
+    stored = {m: series.load(ledger, m) for m in METRICS if m.kind != "gauge"}
+    return defaultdict(dict, stored)
 
 
 class Snapshots:
@@ -61,30 +77,47 @@ class Snapshots:
         self._more_gauges = more_gauges
         self._holds = Holds()
         self._served = ServedSpend()
+        self._sheets = FreshSheets(accounts)
+        self._audiences: dict[AudienceName, Audience] = {}
         self._lock = threading.Lock()
 
     def take(self, collection: Collection | None = None) -> Snapshot:
         accounts, now = self._accounts(), clock.now()
-        ledger = accounts.ledger
+        ledger, name = accounts.ledger, collection.audience if collection else "person"
         with self._lock, ledger.reading():
             if readers.cursor(ledger, ReaderName.METER) is None:
                 raise NotReadyError
-            found: dict[Metric, dict[Labels, Series]] = defaultdict(dict)
-            for metric in METRICS:
-                if metric.kind != "gauge":
-                    found[metric] = series.load(ledger, metric)
-            if collection:
-                self._holds.begin(ledger, *collection, now)
+            origin = origin_of(accounts)
+            found = stored_series(ledger)
+            if collection and collection.sees_holds:
+                self._holds.begin(ledger, collection.collector, collection.interval, now)
+                if collection.is_last:
+                    self._holds.release_all()
                 self._hold_new_series(found, now)
             found[SOURCE_TOKENS] = as_attributed(found[SOURCE_TOKENS], accounts.settings)
             for metric, labels, value in self._gauges(accounts, now):
                 found[metric][labels] = Series(value)
-            return Snapshot(host_label(accounts), meta.read(ledger).counting_since, now, found)
+            if name not in self._audiences:
+                self._audiences = self._audiences | {name: Audience(name, ledger)}
+            is_last = collection and collection.is_last
+            sheets = self._sheets.get(origin, None if is_last else _PATIENCE_SECONDS[name])
+            tellings = self._audiences[name].tellings(sheets, origin, now)
+        snapshot = Snapshot(origin, now, found, tellings, name)
+        if name != "push":
+            self.delivered(snapshot)
+        return snapshot
+
+    def delivered(self, snapshot: Snapshot) -> None:
+        with self._lock:
+            self._audiences[snapshot.audience].delivered(snapshot.tellings, snapshot.at)
 
     def save(self, ledger: Ledger) -> None:
         """Store what has been served, through a connection that may write."""
         self._holds.save(ledger)
         self._served.save(ledger)
+        for audience in self._audiences.values():
+            keep_machine(ledger)
+            audience.save(ledger)
 
     def _hold_new_series(self, found: dict[Metric, dict[Labels, Series]], now: int) -> None:
         for metric, stored in found.items():
@@ -93,7 +126,7 @@ class Snapshots:
                     stored[labels] = Series(0.0, value.buckets and [0] * len(value.buckets))
 
     def _gauges(self, accounts: Accounts, now: int) -> Iterator[Sample]:
-        slots = Slots(accounts.ledger, accounts.settings.label_limit, may_take=False)
+        slots = Slots(accounts.ledger, accounts.settings, may_take=False)
         spend = spend_by_window(accounts, slots, now)
         served = self._served.note(accounts.ledger, spend.keys(), now)
         yield from spend_gauges(accounts, {labels: spend.get(labels, {}) for labels in served}, now)
@@ -108,8 +141,9 @@ class Snapshots:
         contexts = self.contexts.latest
         # Of two sessions with one id and one project name, the latest comes last and wins.
         named = {session_labels(session, slots): session for session in reversed(active)}
+        room = accounts.settings.series_limit // max(len(named), 1)
         for labels, session in named.items():
             context = contexts.get(session.number, Context())
             window = context.window or accounts.prices.window(session.provider, session.model)
             yield from session_gauges(accounts, session, labels, slots, window)
-            yield from context_gauges(labels, context, accounts.settings)
+            yield from context_gauges(labels, context, accounts.settings, room)

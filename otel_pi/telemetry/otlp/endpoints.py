@@ -99,6 +99,12 @@ def push_interval_ms() -> int:
     return round(_positive(variable, os.environ.get(variable, "").strip(), DEFAULT_INTERVAL_MS))
 
 
+def prefers_deltas() -> bool:
+    """For the instruments that otel-pi has, `lowmemory` asks for the same as `delta`."""
+    allowed = "cumulative", "delta", "lowmemory"
+    return _choice("metrics", "TEMPORALITY_PREFERENCE", allowed) != "cumulative"
+
+
 def captures_content() -> bool:
     mode = os.environ.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "")
     return mode.strip().upper() in ("SPAN_ONLY", "SPAN_AND_EVENT")

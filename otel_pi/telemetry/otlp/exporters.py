@@ -7,40 +7,69 @@ success. Delivery must know more, in order to lose nothing and count every disca
 import logging
 from typing import Any, Literal, NamedTuple
 
+from google.protobuf.message import DecodeError
+from google.rpc.status_pb2 import Status
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import (
+    ExportMetricsServiceResponse,
+)
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.sdk.metrics.export import MetricsData
+from urllib3 import Retry
+from urllib3.exceptions import InvalidHeader
 
 from otel_pi.errors import UserError
 from otel_pi.telemetry.otlp.endpoints import Endpoint
+from otel_pi.text import printable
 
-# Keeps a request under gRPC's default limit of 4 MiB.
-POINTS_PER_REQUEST = 4000
+LONGEST_WORDS = 300
 
 
 class ReceiverReply(NamedTuple):
     # `refused` means that the receiver will never take this very request.
     verdict: Literal["accepted", "refused", "failed"]
     cause: str = ""
-    rejected_spans: int = 0
+    # How many spans or points of an accepted request were rejected.
+    rejected: int = 0
+    # What the receiver said of a refusal or a rejection.
+    words: str = ""
     wait_seconds: float = 0.0
 
 
 _NO_ANSWER = ReceiverReply("failed", "no answer")
 
 
+def _seconds_of(retry_after: str) -> float:
+    """The header has a number of seconds or a date."""
+    try:
+        return Retry().parse_retry_after(retry_after)
+    except (InvalidHeader, ValueError, OverflowError):
+        return 0.0
+
+
+def _words_in(body: bytes) -> str:
+    """OTLP has a `Status` here, but Prometheus and most proxies answer in plain text."""
+    try:
+        message = Status.FromString(body).message
+    except DecodeError:
+        message = ""
+    return _short(message or body.decode(errors="replace"))
+
+
+def _short(words: str) -> str:
+    return printable(" ".join(words.split())[:LONGEST_WORDS])
+
+
 def probe(endpoint: Endpoint) -> ReceiverReply:
     """An empty request tries the address, TLS and credentials, and stores nothing."""
-    # Splitting no points into batches would give no request.
-    exporter = Exporter(endpoint, most_points=None)
+    exporter = Exporter(endpoint)
     try:
-        return exporter.send([] if endpoint.signal == "traces" else MetricsData([]))
+        return exporter.send_nothing()
     finally:
-        exporter.shutdown()
+        exporter.close()
 
 
 class Exporter:
-    def __init__(self, endpoint: Endpoint, most_points: int | None = POINTS_PER_REQUEST) -> None:
-        self._most_points = most_points
+    def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self._reply = _NO_ANSWER
         # Their messages can quote URLs and headers, and so credentials.
@@ -57,7 +86,14 @@ class Exporter:
         succeeded = self.sdk.export(data).name == "SUCCESS"
         return self._reply if succeeded or self._reply.verdict != "accepted" else _NO_ANSWER
 
-    def shutdown(self) -> None:
+    def send_nothing(self) -> ReceiverReply:
+        return self.send([] if self.endpoint.signal == "traces" else MetricsData([]))
+
+    def refuses_everything(self) -> bool:
+        """A receiver that refuses even an empty request objects to us, and not to what we sent."""
+        return self.send_nothing().verdict != "accepted"
+
+    def close(self) -> None:
         self.sdk.shutdown()
 
     def _http(self) -> Any:
@@ -75,16 +111,14 @@ class Exporter:
         }
         if self.endpoint.signal == "traces":
             return OTLPSpanExporter(**options)
-        return OTLPMetricExporter(**options, max_export_batch_size=self._most_points)
+        return OTLPMetricExporter(**options)
 
     def _note_http(self, response: Any, **_: object) -> None:
-        from google.protobuf.message import DecodeError
-
         status, wait = response.status_code, response.headers.get("Retry-After", "")
         if not 200 <= status < 300:
-            wait_seconds = float(wait) if wait.isascii() and wait.isdigit() else 0.0
             verdict: Literal["refused", "failed"] = "refused" if status in (400, 413) else "failed"
-            self._reply = ReceiverReply(verdict, f"HTTP {status}", wait_seconds=wait_seconds)
+            words = _words_in(response.content) if verdict == "refused" else ""
+            self._reply = ReceiverReply(verdict, f"HTTP {status}", 0, words, _seconds_of(wait))
             return
         # A login page, or the UI of a trace store, answers 200 to any path and stores nothing.
         is_html = response.headers.get("Content-Type", "").startswith("text/html")
@@ -94,13 +128,17 @@ class Exporter:
             )
             return
         try:
-            self._note_answer(ExportTraceServiceResponse.FromString(response.content))
+            is_traces = self.endpoint.signal == "traces"
+            answer = ExportTraceServiceResponse if is_traces else ExportMetricsServiceResponse
+            self._note_answer(answer.FromString(response.content))
         except DecodeError:
             self._reply = ReceiverReply("accepted")
 
     def _note_answer(self, answer: Any) -> None:
-        rejected = getattr(answer.partial_success, "rejected_spans", 0)
-        self._reply = ReceiverReply("accepted", rejected_spans=rejected)
+        partial = answer.partial_success
+        is_traces = self.endpoint.signal == "traces"
+        rejected = partial.rejected_spans if is_traces else partial.rejected_data_points
+        self._reply = ReceiverReply("accepted", "", max(rejected, 0), _short(partial.error_message))
 
     def _grpc(self) -> Any:
         import grpc
@@ -113,9 +151,7 @@ class Exporter:
                 self.endpoint.compression, grpc.Compression.NoCompression
             ),
         }
-        base: Any = OTLPSpanExporter
-        if self.endpoint.signal == "metrics":
-            base, options["max_export_batch_size"] = OTLPMetricExporter, self._most_points
+        base: Any = OTLPSpanExporter if self.endpoint.signal == "traces" else OTLPMetricExporter
         note = self._note_grpc
 
         # The exporter offers no hook for replies, so this wraps its stub. A test guards it.
@@ -138,5 +174,8 @@ class Exporter:
                 error.details() or ""
             )
             refused = too_large or code is grpc.StatusCode.INVALID_ARGUMENT
-            self._reply = ReceiverReply("refused" if refused else "failed", f"gRPC {code.name}")
+            words = _short(error.details() or "") if refused else ""
+            self._reply = ReceiverReply(
+                "refused" if refused else "failed", f"gRPC {code.name}", 0, words
+            )
             raise

@@ -1,5 +1,6 @@
 """Make SDK spans with our own ids and times, by the SDK's public route."""
 
+import os
 from collections.abc import Iterable
 
 from opentelemetry import trace as api
@@ -8,25 +9,36 @@ from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from otel_pi import __version__
 from otel_pi.accounting.steps import trace_id
 from otel_pi.errors import UserError
 from otel_pi.telemetry.metrics.producer import NANOS_PER_MILLI
+from otel_pi.telemetry.origin import Origin
 from otel_pi.telemetry.traces.spans import SpanRecord
 
 _SAMPLED = api.TraceFlags(api.TraceFlags.SAMPLED)
 
 
-def resource(host: str, instance: str) -> Resource:
+def resource(origin: Origin) -> Resource:
     """The instance id is the ledger's, so that a restart does not split pushed series."""
     ours = {
         "service.name": "otel-pi",
         "service.version": __version__,
-        "service.instance.id": instance,
-        "host.name": host,
+        "service.instance.id": origin.ledger,
+        "host.name": origin.host,
     }
     return Resource.create(ours).merge(OTELResourceDetector().detect())
+
+
+def span_in_environment() -> api.SpanContext | None:
+    """The one that `TRACEPARENT` names. As in W3C Trace Context, a malformed value is ignored."""
+    carrier = {name: os.environ.get(name.upper(), "") for name in ("traceparent", "tracestate")}
+    found = api.get_current_span(
+        TraceContextTextMapPropagator().extract(carrier)
+    ).get_span_context()
+    return found if found.is_valid else None
 
 
 class _Factory(IdGenerator, SpanProcessor):
@@ -49,7 +61,9 @@ def _context(trace: int, span: int) -> api.SpanContext:
 
 
 class SpanMaker:
-    def __init__(self, resource: Resource) -> None:
+    def __init__(self, resource: Resource, above: api.SpanContext | None = None) -> None:
+        """Given a span of another program's, every run joins its trace and stands under it."""
+        self._above = above
         self._factory = _Factory()
         try:
             provider = TracerProvider(ALWAYS_ON, resource, False, id_generator=self._factory)
@@ -59,21 +73,26 @@ class SpanMaker:
         provider.add_span_processor(self._factory)
         self._tracer = provider.get_tracer("otel-pi", __version__)
 
+    def _trace_id(self, key: int) -> int:
+        return self._above.trace_id if self._above else trace_id(key)
+
     def make(self, records: Iterable[SpanRecord]) -> list[ReadableSpan]:
         self._factory.ended = []
         for record in records:
-            step, trace = record.step, trace_id(record.step.trace.key)
+            step, trace = record.step, self._trace_id(record.step.trace.key)
             self._factory.next_ids = trace, step.id
-            parent = Context()
-            if step.parent:
-                above = api.NonRecordingSpan(_context(trace, step.parent))
-                parent = api.set_span_in_context(above, parent)
+            above = _context(trace, step.parent) if step.parent else self._above
+            parent = (
+                api.set_span_in_context(api.NonRecordingSpan(above), Context())
+                if above
+                else Context()
+            )
             span = self._tracer.start_span(
                 record.name,
                 parent,
                 api.SpanKind.CLIENT if record.is_client else api.SpanKind.INTERNAL,
                 record.attributes,
-                [api.Link(_context(trace_id(key), other)) for key, other in record.links],
+                [api.Link(_context(self._trace_id(key), other)) for key, other in record.links],
                 step.start * NANOS_PER_MILLI,
             )
             for name, at, attributes in record.events:

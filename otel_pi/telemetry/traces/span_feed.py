@@ -18,13 +18,15 @@ from otel_pi.ledger.sessions import Session
 from otel_pi.ledger.settle import settled_through
 from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.tags import tags_of
-from otel_pi.telemetry.stream import Advance, StreamReader, Stretch
+from otel_pi.telemetry.origin import origin_of
+from otel_pi.telemetry.stream import Advance, Ending, StreamReader, Stretch
 from otel_pi.telemetry.traces.content import ContentReader
 from otel_pi.telemetry.traces.spans import SpanRecord, describe
 from otel_pi.text import printable
 
 FIRST_RUNS = 200
 FACTS_AT_ONCE = 2000
+PERSON_TAG = "person"
 
 
 class Pending(NamedTuple):
@@ -34,7 +36,7 @@ class Pending(NamedTuple):
 
 class SpanFeed:
     def __init__(self, accounts: Accounts, name: ReaderName, capture: bool) -> None:
-        self.ledger, self._accounts = accounts.ledger, accounts
+        self.ledger, self.name, self._accounts = accounts.ledger, name, accounts
         self._stream = StreamReader(self.ledger, name, self._window, accounts.settings.anomalies)
         self._content = ContentReader() if capture else None
 
@@ -46,7 +48,7 @@ class SpanFeed:
     def _window(self, provider: str, model: str) -> int | None:
         return self._accounts.prices.window(provider, model)
 
-    def next(self, now: int) -> Pending | None:
+    def next(self, now: int, ending: Ending = "when due") -> Pending | None:
         """Spans to send, and perhaps none. None itself means that there is nothing to do yet."""
         ledger = self.ledger
         # A span is sent once, so it waits for the detail that its anomalies depend on.
@@ -58,17 +60,17 @@ class SpanFeed:
             values = meta.read(ledger)
             if files.awaits_second_read(ledger):
                 return None
-            if self._stream.name == ReaderName.BACKFILL:
+            if self.name == ReaderName.BACKFILL:
                 advance = self._stream.read(values.history_end, limits.LATEST_MS, FACTS_AT_ONCE)
                 return self._pending(advance, range(values.traces_since or 0))
             if values.history_sent:
-                advance = self._stream.read(values.settled, now, FACTS_AT_ONCE)
+                advance = self._stream.read(values.settled, now, FACTS_AT_ONCE, ending=ending)
                 return self._pending(advance, range(limits.LATEST_MS))
             if pending := self._next_of_history(values.traces_since or 0, values.history_end, now):
                 return pending
         with meta.changing(ledger) as values:
             values.history_sent = True
-        return self.next(now)
+        return self.next(now, ending)
 
     def _next_of_history(self, since: int, end: int, now: int) -> Pending | None:
         # Cache warming and late statements are no activity, yet can be traces of their own.
@@ -83,7 +85,7 @@ class SpanFeed:
     def _split_history(self, now: int) -> None:
         """A first `serve` takes the newest runs. Any run that is still open is its too."""
         ledger = self.ledger
-        wanted = FIRST_RUNS if self._stream.name == ReaderName.LIVE_SPANS else 0
+        wanted = FIRST_RUNS if self.name == ReaderName.LIVE_SPANS else 0
         with ledger.reading():
             end, newest, since = settled_through(ledger), list[int](), limits.LATEST_MS
             for session in sessions.latest_first(ledger):
@@ -127,10 +129,17 @@ class SpanFeed:
             if step.trace.start in run_starts
             for record in describe(session, step, splitter)
         ]
+        if not records:
+            return []
         anchors = advance.states[session.number].anchors
-        tags = tags_of(self.ledger, settings.tags, session.root) if records else {}
+        tags = tags_of(self.ledger, settings.tags, session.root)
+        shared = {f"pi.tag.{key}": printable(value) for key, value in tags.items()} | {
+            # By these, Langfuse and Phoenix put a subagent's traces with those of its root.
+            "session.id": sessions.get(self.ledger, session.root or session.number).id,
+            "user.id": printable(tags.get(PERSON_TAG) or origin_of(self._accounts).host),
+        }
         for record in records:
-            record.attributes |= {f"pi.tag.{key}": printable(value) for key, value in tags.items()}
+            record.attributes |= shared
             branch = isinstance(record.step, CallStep) and record.step.call.branch
             if branch and settings.branch_on_spans:
                 record.attributes["vcs.ref.head.name"] = printable(branch)
@@ -138,7 +147,7 @@ class SpanFeed:
                 self._link_to_parent(record, session, advance)
             elif isinstance(record.step, ToolStep) and record.step.id in anchors:
                 self._link_to_children(record, session, advance)
-        if self._content and records:
+        if self._content:
             self._content.attach(files.paths_of(self.ledger, session.number), records)
         return records
 

@@ -25,6 +25,13 @@ from otel_pi.text import UNKNOWN, printable
 TOOL_ERROR = "tool_error"
 ANOMALY_EVENT = "pi.anomaly"
 FINISH_REASONS = {"toolUse": "tool_call", "aborted": "error"}
+# Ours, and then where Langfuse, Datadog and OpenInference look.
+COST_ATTRIBUTES = (
+    "pi.cost.usd",
+    "gen_ai.usage.cost",
+    "gen_ai.cost.estimated_total",
+    "llm.cost.total",
+)
 
 Attributes = dict[str, Any]
 
@@ -92,7 +99,8 @@ def _run(session: Session, step: RunStep) -> SpanRecord:
     }
     if step.model:
         attributes["gen_ai.request.model"] = step.model
-    return SpanRecord(f"invoke_agent {agent}", step, attributes, step.error)
+    # A list of traces shows only the name.
+    return SpanRecord(f"invoke_agent {agent} in {session.project}", step, attributes, step.error)
 
 
 def _call(step: CallStep, tariff: Tariff) -> SpanRecord:
@@ -106,7 +114,9 @@ def _call(step: CallStep, tariff: Tariff) -> SpanRecord:
     else:
         operation, subject = "usage", call.tool or call.kind
     known = {
-        "gen_ai.operation.name": operation,
+        # Back ends take a span for a model call only if its operation is a standard one.
+        "gen_ai.operation.name": "chat",
+        "pi.call.kind": call.kind,
         "gen_ai.provider.name": gen_ai_provider(call.provider),
         "gen_ai.request.model": call.request_model or call.model,
         "gen_ai.response.model": call.model,
@@ -146,7 +156,7 @@ def _usage(call: Call, tariff: Tariff) -> Attributes:
     if call.reasoning:
         attributes["gen_ai.usage.reasoning.output_tokens"] = call.reasoning
     if pricing != "unpriced":
-        attributes["pi.cost.usd"] = cost
+        attributes |= dict.fromkeys(COST_ATTRIBUTES, cost)
     return attributes
 
 

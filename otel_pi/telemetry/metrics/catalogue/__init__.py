@@ -3,9 +3,18 @@
 The exposition, the docs and the dashboards' tests read `METRICS`.
 """
 
-from otel_pi.telemetry.metrics.catalogue import active, context, money, runs, sidecar, usage
+from otel_pi.telemetry.metrics.catalogue import (
+    active,
+    context,
+    days,
+    money,
+    projects,
+    runs,
+    sidecar,
+    usage,
+)
 from otel_pi.telemetry.metrics.metric import Metric
 
-_SUBJECTS = usage, runs, money, active, context, sidecar
+_SUBJECTS = usage, runs, money, days, projects, active, context, sidecar
 _NAMES = {name: value for subject in _SUBJECTS for name, value in vars(subject).items()}
 METRICS = [value for value in _NAMES.values() if isinstance(value, Metric)]

@@ -48,7 +48,9 @@ LAST_ANOMALY = gauge(
 
 
 def session_labels(session: Session, slots: Slots) -> Labels:
-    return slots.fit(SESSION_START, (session.agent, session.project, printable(session.id)))
+    return slots.fit_named(
+        SESSION_START.labels, (session.agent, session.project, printable(session.id))
+    )
 
 
 def session_gauges(

@@ -1,11 +1,12 @@
 """Gauges of what fills the context of each recently active session."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from otel_pi.ingest.contexts import Context, Share
 from otel_pi.ledger.series import Labels, Series
 from otel_pi.settings import Settings
+from otel_pi.telemetry.metrics.folding import Sums, folded
 from otel_pi.telemetry.metrics.labels import OTHER
 from otel_pi.telemetry.metrics.metric import BY_SESSION, Sample, gauge
 from otel_pi.text import UNKNOWN, printable
@@ -39,7 +40,10 @@ PI_VERSION = gauge(
 )
 
 
-def context_gauges(labels: Labels, context: Context, settings: Settings) -> Iterator[Sample]:
+def context_gauges(
+    labels: Labels, context: Context, settings: Settings, room: int
+) -> Iterator[Sample]:
+    """`room` is how many series the footprint may have."""
     if context.tokens is not None:
         yield CONTEXT_TOKENS, labels, context.tokens
     if context.pi_version:
@@ -48,12 +52,14 @@ def context_gauges(labels: Labels, context: Context, settings: Settings) -> Iter
         return
     yield CONTEXT_STATIC, labels, sum(share.tokens for share in context.static)
     if settings.attribution != "off":
-        for origin, tokens in _footprint(context.static, settings).items():
+        for origin, tokens in folded(
+            _footprint(context.static, settings), room, [{1}, {1, 2}]
+        ).items():
             yield CONTEXT_FOOTPRINT, (*labels, *origin), tokens
 
 
-def _footprint(largest_first: Iterable[Share], settings: Settings) -> Counter[Labels]:
-    found: Counter[Labels] = Counter()
+def _footprint(largest_first: Iterable[Share], settings: Settings) -> Sums:
+    found: Sums = defaultdict(float)
     for rank, share in enumerate(largest_first):
         name = (printable(share.label) or UNKNOWN) if rank < settings.attributed_names else OTHER
         shown = name if settings.attribution == "full" else UNNAMED

@@ -10,6 +10,7 @@ from otel_pi.queries.answers import usd
 from otel_pi.queries.live import spend_windows
 from otel_pi.queries.selection import Selection
 from otel_pi.queries.totals import totals_by, whole
+from otel_pi.telemetry.metrics.folding import fold_smallest
 from otel_pi.telemetry.metrics.labels import Slots
 from otel_pi.telemetry.metrics.metric import BY_MODEL, Metric, Sample, gauge
 
@@ -68,6 +69,19 @@ def spend_by_window(accounts: Accounts, slots: Slots, now: int) -> WindowedSpend
     for window, period in spend_windows(now).items():
         for labels, totals in totals_by(accounts, SPEND_DIMENSIONS, Selection(period)).items():
             found[slots.fit_named(SPEND_DIMENSIONS, labels)][window] += totals
+    return _within(found, accounts.settings.series_limit // len(spend_windows(now)))
+
+
+def _within(spend: WindowedSpend, most: int) -> WindowedSpend:
+    """Those that cost least this month fold, as they would in a counter."""
+    if len(spend) <= most:
+        return spend
+    costs = {labels: sum(t.cost for t in by_window.values()) for labels, by_window in spend.items()}
+    places = [SPEND_DIMENSIONS.index(label) for label in ("project", "provider", "model")]
+    found: dict[Labels, dict[str, Totals]] = defaultdict(lambda: defaultdict(Totals))
+    for labels, kept in fold_smallest(costs, most, [places[:1], places]).items():
+        for window, totals in spend[labels].items():
+            found[kept][window] += totals
     return found
 
 

@@ -1,0 +1,55 @@
+"""Fit one gauge's days into a number of series, and keep each sum over dates exact.
+
+Say that there is room for 150 series, and that each day of a year has 2. The oldest months give up
+their days first, and keep 2 series each. That is not enough, since the last 92 days must stay
+days. So each date is then held to 1 series: its projects are added up as `_other`.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from otel_pi.telemetry.metrics.folding import Sums
+
+# By date, which is a day such as `2026-08-25` or a whole month such as `2026-08`.
+Dated = Mapping[str, Sums]
+
+# A layout leaves room to grow, or every new series would call for another.
+_FILLED = 0.9
+
+
+class Layout(NamedTuple):
+    # Earlier months have no days.
+    first_month: str
+    most_per_date: int
+
+
+def month_of(date: str) -> str:
+    return date[: len("2026-08")]
+
+
+def layout_for(days: Dated, limit: int, needs_days_from: str) -> Layout:
+    room, size = int(limit * _FILLED), sum(map(len, days.values()))
+    whole_months = by_date(days, needs_days_from)
+    first_month = ""
+    for month in sorted(date for date in whole_months if date < needs_days_from):
+        if size <= room:
+            return Layout(month if first_month else "", limit)
+        size += len(whole_months[month])
+        size -= sum(len(series) for day, series in days.items() if month_of(day) == month)
+        first_month = needs_days_from
+    sizes = sorted(map(len, whole_months.values()))
+    for place, size in enumerate(sizes):
+        if size > (share := room // (len(sizes) - place)):
+            return Layout(first_month, max(share, 1))
+        room -= size
+    return Layout(first_month, limit)
+
+
+def by_date(days: Dated, first_month: str) -> Dated:
+    found: dict[str, Sums] = defaultdict(lambda: defaultdict(float))
+    for day, series in days.items():
+        date = month_of(day) if day < first_month else day
+        for labels, value in series.items():
+            found[date][labels] += value
+    return found
