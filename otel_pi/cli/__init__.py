@@ -16,6 +16,7 @@ from otel_pi.text import printable
 
 COMMANDS = (
     "serve",
+    "run",
     "report",
     "why",
     "session",
@@ -25,6 +26,7 @@ COMMANDS = (
     "metrics",
     "backfill",
     "extension",
+    "service",
     "forget",
     "roots",
     "doctor",

@@ -1,15 +1,21 @@
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
 from otel_pi.cli.options import json_option, print_json
+from otel_pi.errors import AT_THE_LIMIT
+
+if TYPE_CHECKING:
+    from otel_pi.queries.budgets import BudgetReport
 
 
 @click.group(invoke_without_command=True)
 @click.option("--session", metavar="ID", help="The session to judge.  [default: the latest]")
+@click.option("--check", is_flag=True, help="Exit with status 3 if the verdict is `block`.")
 @json_option
 @click.pass_context
-def budget(context: click.Context, session: str | None, as_json: bool) -> None:
+def budget(context: click.Context, session: str | None, check: bool, as_json: bool) -> None:
     """Show spend against the session, daily and monthly limits, or change them.
 
     \b
@@ -22,7 +28,6 @@ def budget(context: click.Context, session: str | None, as_json: bool) -> None:
         return
     from otel_pi import clock
     from otel_pi.cli.reading import caught_up
-    from otel_pi.guard import install
     from otel_pi.queries.accounts import accounts_of
     from otel_pi.queries.budgets import budget_report
     from otel_pi.queries.lookup import find_session
@@ -32,14 +37,21 @@ def budget(context: click.Context, session: str | None, as_json: bool) -> None:
         report = budget_report(accounts_of(ingest), clock.now(), chosen)
     if as_json:
         print_json(report)
-        return
-    from otel_pi.views.budget import print_budget
+    else:
+        _print(report)
+    if check and report.verdict == "block":
+        context.exit(AT_THE_LIMIT)
+
+
+def _print(report: "BudgetReport") -> None:
+    from otel_pi.guard import install
+    from otel_pi.views.budget import UNENFORCED, print_budget
     from otel_pi.views.tables import console
 
     out = console()
     print_budget(out, report)
     if report.enabled and not install.is_installed():
-        out.print("Nothing enforces this until you run `otel-pi extension install`.", style="dim")
+        out.print(UNENFORCED, style="dim")
 
 
 @budget.command("set")

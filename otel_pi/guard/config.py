@@ -6,10 +6,13 @@ import threading
 from msgspec.structs import replace
 
 from otel_pi.errors import UserError
+from otel_pi.guard.job import JobFolder
 from otel_pi.queries.budgets import budget_of
 from otel_pi.replace import stat_signature_of
 from otel_pi.settings import Settings, config_path, load_settings, spend_guard
+from otel_pi.settings.budget import LEVELS, SCOPES, Budget
 from otel_pi.settings.current import CurrentSettings
+from otel_pi.settings.load import environment_overrides, read_config
 from otel_pi.settings.prices import Price
 
 
@@ -22,6 +25,8 @@ class Config:
         self._is_json = False
         self._stat_signature: object = ()
         self._lock = threading.Lock()
+        self.job = JobFolder.of_this_process()
+        self._in_job: tuple[Settings, Settings] | None = None
 
     @property
     def problems(self) -> list[str]:
@@ -53,7 +58,7 @@ class Config:
         with self._lock:
             usual = self._usual.get()
             if self._path == config_path():
-                return usual
+                return self._for_job(usual) if self.job else usual
             if (signature := stat_signature_of(self._path)) != self._stat_signature:
                 self._stat_signature = signature
                 self._load_other()
@@ -63,6 +68,21 @@ class Config:
         state = budget_of(usual)
         budget = other.budget and replace(other.budget, reset=state.reset, allowed=state.allowed)
         return replace(usual, budget=budget)
+
+    def _for_job(self, usual: Settings) -> Settings:
+        """A job has no limit that nobody has asked for."""
+        if self._in_job is None or (self._in_job[0] is not usual and not self._usual.problem):
+            written = read_config(self._path).get("budget", {})
+            given = {key[1:] for _, key, _ in environment_overrides() if key[0] == "budget"}
+            given |= {(scope, level) for scope in SCOPES for level in written.get(scope) or ()}
+            budget = usual.budget or Budget()
+            kept = {
+                scope: replace(levels, **{n: False for n in LEVELS if (scope, n) not in given})
+                for scope in SCOPES
+                if (levels := getattr(budget, scope))
+            }
+            self._in_job = usual, replace(usual, budget=replace(budget, **kept))
+        return self._in_job[1]
 
     def _load_other(self) -> None:
         path = self._path

@@ -9,6 +9,7 @@ from otel_pi.accounting.plans import is_subscription
 from otel_pi.accounting.prices import RateCard, Tariff, price
 from otel_pi.accounting.totals import Totals
 from otel_pi.guard import forecast, status_line
+from otel_pi.guard.job import JobFolder
 from otel_pi.guard.protocol import PiModel, Question, Ruling, Target, UserNotice
 from otel_pi.guard.standing import Standing
 from otel_pi.pricing.book import PriceBook, pi_card
@@ -84,6 +85,24 @@ class Case:
         ruling.status = self._status(spent, ruling.action)
         self._note_missing_price()
         return ruling
+
+    def hold_to_job(self, job: JobFolder, ruling: Ruling) -> None:
+        """No flag or command inside the job lifts its limit."""
+        limit, model = job.terms.max_usd, self.asked.model
+        if limit is None or self.asked.op != "verdict" or (model and self._is_subscribed(model)):
+            return
+        spent, estimate = job.spent(self.settings), self._estimate()
+        if spent >= limit:
+            cause = f"the job has spent {dollars(spent)}, which reaches"
+        elif round(spent + estimate, policy.PLACES) > limit:
+            cause = f"it would take the job to about {dollars(spent + estimate)}, past"
+        else:
+            return
+        cause += f" its limit of {dollars(limit)}"
+        self._block(ruling, cause, "raise --max-usd", stands=spent >= limit)
+        # Cache warming is no part of the work, which goes on without it.
+        if self.asked.kind != "warming":
+            job.note_stop()
 
     def session_totals(self) -> Totals:
         tree = self.tree()

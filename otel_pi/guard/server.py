@@ -100,6 +100,8 @@ class GuardServer:
         """None if another thread will answer."""
         asked = msgspec.convert(message, Question)
         settings, own = self._latest = self._config.get(), self._own_session(asked.session)
+        if job := self._config.job:
+            job.note(own)
         staleness = self._reader.catch_up(settings, own)
         try:
             if asked.op not in ("command", "summary"):
@@ -129,6 +131,8 @@ class GuardServer:
             case.notices += [notice for notice in news if asked.alerts]
         is_looping = asked.op == "verdict" and self._watch.is_looping(case.accounts)
         ruling = case.ruling(self._config.missing_budget, is_looping)
+        if job := self._config.job:
+            case.hold_to_job(job, ruling)
         self._refused_usd = case.refused_usd
         return ruling
 

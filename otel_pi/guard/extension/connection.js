@@ -2,9 +2,10 @@
 
 import { Child } from "./child.js";
 import { described, destination, watchRoutes } from "./models.js";
-import { guardSetting, isSwitchedOn } from "./settings.js";
+import { guardSetting, isInLimitedJob, isSwitchedOn } from "./settings.js";
 
-const DEFAULT_VERDICT_SECONDS = 5;
+// Nobody is waiting for a job, and a verdict that comes late stops it.
+const DEFAULT_VERDICT_SECONDS = isInLimitedJob() ? 60 : 5;
 const COMMAND_MS = 60_000;
 
 export class Connection {
@@ -34,6 +35,7 @@ export class Connection {
 
   get failsClosed() {
     const { enforce, config } = this.options;
+    if (isInLimitedJob()) return true;
     return enforce && isSwitchedOn("fail_closed", config) && !isSwitchedOn("observe", config);
   }
 

@@ -1,6 +1,7 @@
 // Let a request go, or stop it before it is sent.
 
 import { checkRoute, described, isVirtual } from "./models.js";
+import { isInLimitedJob } from "./settings.js";
 
 const RECENT_REPLIES = 5;
 
@@ -38,9 +39,10 @@ export class Gate {
     const answer = await connection.ask(ctx, "verdict", { kind, promptTokens, recent, ...fields });
     let reason = answer.action === "block" ? answer.reason : undefined;
     if (answer.failure) {
-      const closed =
-        `otel-pi blocked this request: it cannot check the budget (${answer.failure}), and ` +
-        "guard.fail_closed is set. To go on, start Pi with --no-budget=1.";
+      const rule = isInLimitedJob()
+        ? "the job has --max-usd."
+        : "guard.fail_closed is set. To go on, start Pi with --no-budget=1.";
+      const closed = `otel-pi blocked this request: it cannot check the budget (${answer.failure}), and ${rule}`;
       reason = connection.standing || (connection.failsClosed ? closed : undefined);
     }
     reason &&= screen.reworded(reason);

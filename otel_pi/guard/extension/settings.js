@@ -3,7 +3,7 @@
 import { homedir } from "node:os";
 import { isAbsolute, join } from "node:path";
 import { textOf } from "./files.js";
-import { NAME } from "./values.js";
+import { NAME, parse } from "./values.js";
 
 /** From `[guard]`, as text in lower case. */
 export function guardSetting(name, budgetConfig) {
@@ -14,6 +14,14 @@ export function guardSetting(name, budgetConfig) {
   const other = textOf(budgetConfig);
   const text = other && !other.trimStart().startsWith("{") ? other : textOf(usual);
   return new RegExp(`^[^#\\n]*\\b${name}["']?\\s*=\\s*["']?([\\w.]+)`, "m").exec(text)?.[1];
+}
+
+/** Under `otel-pi run --max-usd`. */
+export function isInLimitedJob() {
+  const folder = process.env.OTEL_PI_JOB;
+  return (
+    Boolean(folder) && typeof parse(textOf(join(folder ?? "", "job.json")))?.max_usd === "number"
+  );
 }
 
 export const isSwitchedOn = (name, budgetConfig) =>

@@ -1,0 +1,53 @@
+"""Have every Pi that a job starts load the extension, and change nothing outside the job."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from otel_pi.guard.bundle import bundle
+from otel_pi.guard.install import NAME
+from otel_pi.guard.job import VARIABLE
+
+_PRELOAD = Path(__file__).with_name("preload.cjs")
+_LAUNCHER = """#!/bin/sh
+case $1 in {subcommands}) exec {pi} "$@" ;; esac
+exec {pi} -e {extension} "$@"
+"""
+
+
+def prepare(folder: Path, command: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """The command to start, and its environment."""
+    (folder / NAME).write_text(bundle(), encoding="utf-8")
+    preload = re.sub(r'["\\]', r"\\\g<0>", str(shutil.copy(_PRELOAD, folder)))
+    options = f'{os.environ.get("NODE_OPTIONS", "")} --require "{preload}"'.lstrip()
+    env = os.environ | {VARIABLE: str(folder), "NODE_OPTIONS": options}
+    is_named = os.path.basename(command[0]) == "pi"
+    if (pi := shutil.which(command[0] if is_named else "pi")) and not _is_script(pi):
+        # Pi's standalone program is no Node, and reads no preload.
+        launcher = _write_launcher(folder, pi)
+        env["PATH"] = os.pathsep.join([str(launcher.parent), *os.get_exec_path()])
+        return [str(launcher) if is_named else command[0], *command[1:]], env
+    return list(command), env
+
+
+def _is_script(path: str) -> bool:
+    with open(path, "rb") as file:
+        return file.read(2) == b"#!"
+
+
+def _write_launcher(folder: Path, pi: str) -> Path:
+    listed = re.findall(r'const SUBCOMMANDS = "(.*?)"', _PRELOAD.read_text(encoding="utf-8"))[0]
+    launcher = folder / "bin/pi"
+    launcher.parent.mkdir()
+    launcher.write_text(
+        _LAUNCHER.format(
+            subcommands="|".join(listed.split()),
+            pi=shlex.quote(os.path.abspath(pi)),
+            extension=shlex.quote(str(folder / NAME)),
+        )
+    )
+    launcher.chmod(0o700)
+    return launcher

@@ -1,0 +1,62 @@
+"""Send a finished job's spans and metrics."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from otel_pi import clock
+from otel_pi.errors import UserError
+from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.readers import ReaderName
+from otel_pi.queries.accounts import Accounts
+from otel_pi.telemetry.metrics.catalogue.usage import COST, TOKENS
+from otel_pi.telemetry.metrics.past.audience import Audience
+from otel_pi.telemetry.metrics.past.sheets import sheets_of_job
+from otel_pi.telemetry.metrics.snapshot import Snapshot, stored_series
+from otel_pi.telemetry.origin import Origin
+from otel_pi.telemetry.otlp.endpoints import Endpoint, captures_content
+from otel_pi.telemetry.otlp.exporters import Exporter
+from otel_pi.telemetry.otlp.failures import ExportError
+from otel_pi.telemetry.otlp.metric_delivery import MetricDelivery
+from otel_pi.telemetry.otlp.span_delivery import SpanDelivery
+from otel_pi.telemetry.traces.sdk_spans import SpanMaker, resource, span_in_environment
+from otel_pi.telemetry.traces.span_feed import SpanFeed
+from otel_pi.text import counted
+
+
+def send_all(accounts: Accounts, origin: Origin, endpoints: Sequence[Endpoint]) -> list[str]:
+    """Says what could not be sent. Each signal has a thread, so their timeouts do not add up."""
+
+    def send(endpoint: Endpoint) -> str:
+        try:
+            exporter = Exporter(endpoint)
+            with Ledger(accounts.ledger.path) as ledger, closing(exporter):
+                deliver = _send_spans if endpoint.signal == "traces" else _send_metrics
+                return deliver(accounts._replace(ledger=ledger), origin, exporter)
+        except (ExportError, UserError) as error:
+            return str(error)
+
+    with ThreadPoolExecutor() as threads:
+        return list(filter(None, threads.map(send, endpoints)))
+
+
+def _send_spans(accounts: Accounts, origin: Origin, exporter: Exporter) -> str:
+    feed = SpanFeed(accounts, ReaderName.LIVE_SPANS, captures_content())
+    delivery = SpanDelivery(feed, exporter, SpanMaker(resource(origin), span_in_environment()))
+    while delivery.step("all"):
+        pass
+    if delivery.discarded:
+        return f"{exporter.endpoint.shown} rejected {counted(delivery.discarded, 'span')}"
+    return ""
+
+
+def _send_metrics(accounts: Accounts, origin: Origin, exporter: Exporter) -> str:
+    """Only money and tokens, since each job's series are its own and stay in the store."""
+    ledger, now = accounts.ledger, clock.now()
+    with ledger.reading():
+        counters = {m: series for m, series in stored_series(ledger).items() if m in (COST, TOKENS)}
+    sheets = sheets_of_job(accounts, origin, now)
+    tellings = Audience("push", ledger).tellings(sheets, origin, now)
+    delivery = MetricDelivery(ledger, exporter, resource(origin), has_history=False)
+    delivery.push(Snapshot(origin, now, counters, tellings, "push"))
+    return ""

@@ -1,0 +1,70 @@
+"""What a finished job cost and why, and whether its telemetry went out."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+from otel_pi.guard.job import JobFolder
+from otel_pi.ingest.exclusion import has_excluded_file
+from otel_pi.ingest.second_read import read_again
+from otel_pi.ledger import meta, sessions
+from otel_pi.ledger.database import FILE_NAME, Ledger, LedgerError
+from otel_pi.queries.accounts import accounts_of
+from otel_pi.queries.answers import TokenCounts
+from otel_pi.queries.selection import EVERYTHING
+from otel_pi.queries.totals import total
+from otel_pi.queries.why import WhyReport, why_report
+from otel_pi.settings import Settings, state_folder
+from otel_pi.telemetry.metrics.once import count_all
+from otel_pi.telemetry.origin import origin_of_job
+from otel_pi.telemetry.otlp.endpoints import Endpoint
+
+
+class JobReport(WhyReport, kw_only=True):
+    requests: int
+    tokens: TokenCounts
+    session_ids: list[str]
+    max_usd: float | None
+    # It has spent that much, or a request was refused that would have.
+    at_limit: bool
+    command_status: int
+    # Why each part of the telemetry that did not go out did not.
+    unsent: list[str]
+
+
+def conclude(
+    job: JobFolder, settings: Settings, command_status: int, endpoints: Sequence[Endpoint]
+) -> JobReport:
+    limit, spent, ingest = job.terms.max_usd, job.spent(settings), job.caught_up(settings)
+    read_again(ingest)
+    accounts = accounts_of(ingest)
+    why, totals = why_report(accounts, EVERYTHING), total(accounts)
+    members = sessions.latest_first(ingest.ledger)
+    unsent = []
+    if endpoints and any(has_excluded_file(ingest.ledger, s, settings.exclude) for s in members):
+        unsent = ["nothing was sent, since `exclude` keeps this job's sessions out"]
+    elif endpoints and members:
+        from otel_pi.job.export import send_all
+
+        count_all(ingest)
+        unsent = send_all(accounts, origin_of_job(accounts, _home_ledger()), endpoints)
+    return JobReport(
+        **why.fields(),
+        requests=totals.turns - totals.unsent_turns,
+        tokens=TokenCounts.of(totals.spend),
+        session_ids=[session.id for session in reversed(members)],
+        max_usd=limit,
+        at_limit=limit is not None and (job.was_stopped or spent >= limit),
+        command_status=command_status,
+        unsent=unsent,
+    )
+
+
+def _home_ledger() -> str:
+    """The id of the ledger that the job's guards kept, unless they could not."""
+    path = os.path.join(state_folder(), FILE_NAME)
+    with suppress(LedgerError):
+        if os.path.exists(path):
+            with Ledger(path) as ledger:
+                return meta.read(ledger).instance
+    return ""
