@@ -46,7 +46,8 @@ def _create(ledger: Ledger) -> None:
 def _added(session: str, row: str, source: str, sign: int = 1) -> str:
     """A statement that adds rows of `spend`. The first two are names that `source` gives."""
     return f"""
-        INSERT INTO lifetime_costs SELECT {session}.agent, {session}.project,
+        INSERT INTO lifetime_costs ({_KEY}, cost, spend_rows)
+        SELECT {session}.agent, {session}.project,
             {row}.provider, {row}.model, {row}.kind, {row}.pricing, {sign} * {row}.cost, {sign}
         FROM {source} ON CONFLICT DO UPDATE
         SET cost = cost + excluded.cost, spend_rows = spend_rows + excluded.spend_rows
