@@ -314,7 +314,11 @@ def test_a_killed_worker_loses_nothing(home):
 
 
 @pytest.mark.parametrize(
-    "damage", [{"input": -5}, {"input": 2**63}, {"cost": 1e30}, {"at": 0}, {"key": 2**63}]
+    "damage",
+    [
+        *({"input": -5}, {"input": 2**63}, {"cost": 1e30}, {"at": 0}, {"key": 2**63}),
+        *({"reasoning": -1}, {"tool_calls": 2**64}, {"duration": 2**62}),
+    ],
 )
 def test_an_impossible_figure_in_a_spool_is_unknown_and_its_neighbour_stands(books, damage):
     sound = {"at": NOON, "began_ms_ago": 0, "input": 10, "cost": 1.0}

@@ -46,11 +46,12 @@ def test_the_first_layer_with_a_price_wins(home):
         {"id": "listed", "cost": {"input": 7, "output": 7}},
         {"id": "both", "cost": {"input": 7, "output": 7}},
         {"id": "zeros", "cost": {"input": 0, "output": 0}},
+        {"id": "odd", "cost": {"input": "\ud800", "output": 7}},
     ]
     home.write(home.agent / "models.json", {"providers": {"own": {"models": listed}}})
     home.configure(table({"gw/a": 1, "gw/*": 2, "b": 3, "own/both": 4, "gw/free": 0, "*": 9}))
     expected = {"gw/a": 1, "gw/b": 2, "x/b": 3, "own/both": 4, "own/listed": 7, "own/zeros": 9}
-    expected |= {"gw/free": 0, "litellm/gpt-4o": 2.5, "x/unheard-of": 9}
+    expected |= {"gw/free": 0, "litellm/gpt-4o": 2.5, "x/unheard-of": 9, "own/odd": 9}
     session = home.session()
     for name in expected:
         call(session, name)

@@ -197,7 +197,7 @@ def cost_in(rates: object) -> ModelCost | None:
     """A model's `cost` as Pi writes it. All zeros are Pi's way to say that it knows no price."""
     try:
         cost = msgspec.convert(rates, ModelCost)
-    except msgspec.ValidationError:
+    except (msgspec.ValidationError, UnicodeEncodeError):
         return None
     return cost if cost.input or cost.output else None
 

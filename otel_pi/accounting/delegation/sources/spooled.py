@@ -34,10 +34,18 @@ def _is_sound(fact: Call | Statement) -> bool:
     return (
         values.moment(fact.at) is not None
         and values.number(abs(fact.began_ms_ago)) is not None
-        and all(0 <= key < 2**63 for key in (fact.key, fact.tool_result_key))
+        and _fits(msgspec.to_builtins(msgspec.structs.replace(fact, began_ms_ago=0)))
+        and (fact.duration or 0) <= limits.DURATION_MS
         and all(0 <= count <= limits.TOKENS_PER_CALL for count in spend.by_type().values())
         and 0 <= spend.cost <= limits.DOLLARS_PER_CALL
     )
+
+
+def _fits(value: object) -> bool:
+    """Whether every number in it, at any depth, is one that the ledger can hold and add up."""
+    if isinstance(value, list | tuple):
+        return all(map(_fits, value))
+    return not isinstance(value, int | float) or 0 <= value < 2**63
 
 
 def parent_hint_in_data(custom_type: str, data: Json) -> ParentHint | None:
