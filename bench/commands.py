@@ -12,41 +12,64 @@ from statistics import median
 from bench.inputs import History
 from bench.processes import percentile, timed
 from bench.service import Result
-from tests.kit.home import COMMAND, eventually, free_port
+from tests.kit.guard import guard
+from tests.kit.home import COMMAND, Home, eventually, free_port
 from tests.kit.pi import PROGRAMS
 from tests.kit.sessions import Session, now
 
 VERDICTS = 400
+GOALS = {
+    "--help": "100 ms",
+    "report": "",
+    "report --by session": "",
+    "report --tree": "",
+    "report --by project,model,day": "twice `report`",
+    "report --model *opus* --by day,branch --csv": "twice `report`",
+    "report --by hour,session,model --csv": "twice `report`",
+    "why": "500 ms",
+    "why --since 30d": "500 ms",
+    "session LARGEST": "1 s",
+    "session LARGEST --json": "1 s",
+    "context LARGEST": "1 s",
+    "budget": "",
+    "prices": "",
+    "metrics": "",
+    "doctor": "",
+}
+INSIDE_PI = ("cost", "why", "budget", "budget models", "context-budget", "metrics", "request-meter")
 
 
-def each(history: History) -> Iterator[Result]:
+def each(*histories: History) -> Iterator[Result]:
+    """With a figure for each history. Those of one session are of the largest."""
+    columns = [dict(_times(history)) for history in histories]
+    for words in columns[0]:
+        figures = " and ".join(f"{times[words] * 1000:,.0f}" for times in columns)
+        measure = f"`{words.replace(' LARGEST', '').removeprefix('first ')}`"
+        measure += " of the largest file" * ("LARGEST" in words or words.startswith("/"))
+        measure += ", the first time after `report`" * words.startswith("first ")
+        yield measure, f"{figures} ms", GOALS.get(words, "")
+
+
+def _times(history: History) -> Iterator[tuple[str, float]]:
     history.clear()
-    for _ in range(2):
-        timed([COMMAND, "metrics"], history.env)
+    timed([COMMAND, "report"], history.env)
+    yield "first why", timed([COMMAND, "why"], history.env)[0]
+    timed([COMMAND, "metrics"], history.env)
     largest = max(history.sessions.rglob("*.jsonl"), key=lambda path: path.stat().st_size)
-    goals = {
-        "--help": "100 ms",
-        "report": "",
-        "report --by session": "",
-        "report --tree": "",
-        "report --by project,model,day": "twice `report`",
-        "report --model *opus* --by day,branch --csv": "twice `report`",
-        "why": "500 ms",
-        "session LARGEST": "1 s",
-        "context LARGEST": "1 s",
-        "budget": "",
-        "prices": "",
-        "metrics": "",
-        "doctor": "",
-    }
-    for words, goal in goals.items():
+    env = history.env | {"OTEL_PI_PORT": "0"}
+    for words in GOALS:
         command = [COMMAND, *(largest if word == "LARGEST" else word for word in words.split())]
-        seconds = median(timed(command, history.env | {"OTEL_PI_PORT": "0"})[0] for _ in range(5))
-        yield (
-            f"`{words}`".replace(" LARGEST`", "` of the largest file"),
-            f"{seconds * 1000:.0f} ms",
-            goal,
-        )
+        yield words, median(timed(command, env)[0] for _ in range(5))
+    with guard(Home(history.home)) as ask:
+
+        def seconds_for(typed: str) -> float:
+            began = time.perf_counter()
+            answer = ask.command(None, typed, about={"file": str(largest)})
+            assert answer["text"], answer
+            return time.perf_counter() - began
+
+        for typed in INSIDE_PI:
+            yield f"/{typed}", median(map(seconds_for, [typed] * 5))
 
 
 def verdicts(history: History) -> Iterator[Result]:
@@ -57,7 +80,7 @@ def verdicts(history: History) -> Iterator[Result]:
     question["model"] = {"provider": "acme", "id": "large", "cost": {"input": 3, "output": 15}}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     try:
-        with subprocess.Popen([COMMAND, "guard"], env=history.env, **pipes) as guard:
+        with subprocess.Popen([COMMAND, "guard"], env=history.env, **pipes) as process:
             for number in range(VERDICTS):
                 if number % 10 == 0:
                     other = Session(folder, at=now())
@@ -65,9 +88,9 @@ def verdicts(history: History) -> Iterator[Result]:
                     session.at = now() - 600
                     session.run(100, 0.001)
                 began = time.perf_counter()
-                guard.stdin.write(json.dumps(question | {"id": number}).encode() + b"\n")
-                guard.stdin.flush()
-                answer = json.loads(guard.stdout.readline())
+                process.stdin.write(json.dumps(question | {"id": number}).encode() + b"\n")
+                process.stdin.flush()
+                answer = json.loads(process.stdout.readline())
                 delays.append(time.perf_counter() - began)
                 assert abs(answer["spend_usd"]["session"] - 0.001 * (number + 1)) < 1e-9, answer
                 time.sleep(0.02)
