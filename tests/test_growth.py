@@ -1,6 +1,8 @@
 """The work that a turn takes does not grow with history. `bench/growth.py` has the times."""
 
+import os
 import tempfile
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -8,11 +10,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from otel_pi.ledger import pending, rates
+from otel_pi import clock
+from otel_pi.ingest import catch_up
+from otel_pi.ingest.follow import Follower
+from otel_pi.ledger import files, lifetime_costs, pending, rates
 from otel_pi.ledger.settle import settle
+from otel_pi.queries.accounts import accounts_of
+from otel_pi.queries.totals import totals_by
+from otel_pi.settings import Settings
+from otel_pi.telemetry.metrics.catalogue.usage import COST
+from otel_pi.telemetry.metrics.meter import UsageMeter
 from tests.kit import subagents
-from tests.kit.books import Books
-from tests.kit.sessions import Session, line
+from tests.kit.books import Books, counter_sum
+from tests.kit.home import eventually
+from tests.kit.sessions import Session, line, now, usage
 from tests.kit.work import assert_level, work_of
 
 HOUR = 3_600_000
@@ -55,6 +66,47 @@ def test_a_plain_turn_leaves_pooled_and_spooled_children_alone(books, delegate):
     assert_level(work_after(3), work_after(25))
 
 
+def test_only_the_folders_that_changed_are_listed_for_new_children(books, monkeypatch):
+    parent, follower, listed = (
+        Session(books.root / "--shop--", at=now()),
+        Follower(books.ingest),
+        [],
+    )
+    for _ in range(20):
+        subagents.nicobailon(parent, 100, 0.25)
+    books.ingest.catch_up()
+    follower.caught_up(was_rescan=True)
+    # Long enough for a folder's time to be trusted.
+    monkeypatch.setattr(clock, "now", lambda: now() + 10_000)
+    assert follower.places_of_new_files() == set()
+
+    scandir = os.scandir
+    monkeypatch.setattr(os, "scandir", lambda folder: listed.append(folder) or scandir(folder))
+    eventually(lambda: parent.stem.stat().st_ctime < time.time() - 0.02)
+    child = subagents.nicobailon(parent, 100, 0.25)
+    assert follower.places_of_new_files() == {str(child.path)}
+    assert set(listed) == set(map(str, child.path.parents[:3]))
+
+
+def test_an_edit_of_exclude_has_only_the_files_that_it_kept_out_read_again(books):
+    kept, kept_out = Session(books.root), Session(books.root, cwd="/work/secret")
+    for session in (kept, kept_out):
+        session.run()
+    for globs, read in ((["secret"], {kept, kept_out}), (["other"], {kept_out}), ([], set())):
+        books.ingest.use(Settings(exclude=globs))
+        books.ingest.catch_up()
+        assert books.ingest.written == {str(session.path) for session in read}
+
+
+@pytest.mark.parametrize("in_detail", [False, True])
+def test_a_large_read_leaves_no_second_one_if_it_is_asked_for_detail(books, monkeypatch, in_detail):
+    monkeypatch.setattr(catch_up, "DETAILED_BYTES", 0)
+    Session(books.root).run()
+    books.ingest.in_detail = in_detail
+    books.ingest.catch_up()
+    assert files.awaits_second_read(books.ledger) != in_detail
+
+
 def test_a_line_takes_no_more_work_after_many_that_were_read_one_by_one(books):
     session = Session(books.root)
     books.ingest.catch_up()
@@ -67,6 +119,21 @@ def test_a_line_takes_no_more_work_after_many_that_were_read_one_by_one(books):
     for _ in range(150):
         append()
     assert_level(early[-1], work_of(books.ledger, append))
+
+
+def test_a_turn_with_an_estimated_price_takes_no_more_work_among_many_sessions(books):
+    unpriced = {"provider": "anthropic", "model": "claude-sonnet-4-5", "usage": usage(1000, 0)}
+
+    def work_after(sessions):
+        for _ in range(sessions):
+            (session := Session(books.root)).run(**unpriced)
+        books.counters()
+        session.run(**unpriced)
+        books.ingest.catch_up()
+        return work_of(books.ledger, lambda: UsageMeter(accounts_of(books.ingest)).advance(now()))
+
+    assert_level(work_after(3), work_after(100))
+    assert counter_sum(books.counters(), "pi_cost_usd_total") == pytest.approx(105 * 0.003)
 
 
 class UndoError(Exception):
@@ -106,3 +173,9 @@ def test_settling_bit_by_bit_gives_what_settling_all_at_once_does(rng):
             del lines[:count]
             books.ingest.catch_up()
             assert_as_if_settled_whole(books.ledger)
+            with books.ledger.writing():
+                rename = "UPDATE sessions SET project = ? WHERE number = ?"
+                books.ledger.execute(rename, (rng.choice("abc"), rng.randint(1, 3)))
+                kept = lifetime_costs.by_names(books.ledger)
+            summed = totals_by(accounts_of(books.ingest), COST.labels)
+            assert kept == pytest.approx({names: totals.cost for names, totals in summed.items()})

@@ -49,6 +49,8 @@ class Ingest:
         self.has_left_some = False
         # A spawned worker imports the main script again, which only ours is known to allow.
         self.with_workers = True
+        # It spares a second read to a caller that is sure to need all the detail.
+        self.in_detail = False
         self._learned_of_more = False
         self._failed: set[str] = set()
         with ledger.reading():
@@ -166,9 +168,9 @@ class Ingest:
         if self.is_urgent and sum(job.weight for job in jobs) > DETAILED_BYTES:
             urgent = list(filter(self.is_urgent, jobs))
             jobs, self.has_left_some = urgent, self.has_left_some or len(urgent) < len(jobs)
-        is_small = sum(job.unread for job in jobs) <= DETAILED_BYTES
+        are_all = self.in_detail or sum(job.unread for job in jobs) <= DETAILED_BYTES
         for job in jobs:
-            job.detailed = is_small or job.unread < min(job.found.size, DETAILED_GROWTH_BYTES)
+            job.detailed = are_all or job.unread < min(job.found.size, DETAILED_GROWTH_BYTES)
         return jobs
 
     def _job(self, scan: Scan, path: str, is_first_read: bool) -> Job | None:
