@@ -2,23 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from heapq import nlargest
 from typing import NamedTuple
 
 from otel_pi import clock
 from otel_pi.accounting.causes.analysis import CAUSES
-from otel_pi.accounting.totals import Totals
 from otel_pi.ledger import sessions
-from otel_pi.ledger.database import json_array
+from otel_pi.ledger.rollups import SPEND
 from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.answers import About, Amount, Range, about, amount, usd
 from otel_pi.queries.causes import cause_rows
+from otel_pi.queries.dimensions import TAG
 from otel_pi.queries.forecast import Forecast, forecast_for
-from otel_pi.queries.rows import Rows
+from otel_pi.queries.rows import selected_rows
 from otel_pi.queries.selection import Period, Selection
 from otel_pi.queries.totals import total, totals_by
 from otel_pi.queries.trend import Trend, charted_period, spent_by, spent_on, trend_of
-from otel_pi.queries.usage import UsageTotals, usage_report
+from otel_pi.queries.usage import Row, UsageTotals, usage_report
 from otel_pi.queries.why import WhyReport, why_report
 from otel_pi.text import UNKNOWN
 
@@ -67,23 +66,25 @@ def overview(accounts: Accounts, selection: Selection, wanted: Wanted) -> Overvi
     why = why_report(accounts, selection) if wanted.with_why else None
     stack = BY_CAUSE if wanted.cause else wanted.stack
     with accounts.ledger.reading():
-        by_cause = None
+        rows = selected_rows(accounts, SPEND, selection)
         if why and stack == BY_CAUSE:
-            by_cause = _of_causes(accounts, selection, [wanted.cause] if wanted.cause else CAUSES)
-            spent = spent_on(accounts, by_cause)
+            causes = [wanted.cause] if wanted.cause else CAUSES
+            spent = spent_on(accounts, cause_rows(accounts, selection), causes)
         else:
-            spent = spent_by(
-                accounts, selection, stack := "project" if stack == BY_CAUSE else stack
-            )
-        ranked, more = _sessions(accounts, selection, wanted, by_cause if wanted.cause else None)
+            stack = "project" if stack == BY_CAUSE else stack
+            spent = spent_by(accounts, rows, stack)
+        usage = usage_report(accounts, wanted.ranked, selection)
+        ranked, more = _sessions(
+            accounts, selection, wanted.most_sessions, wanted.cause if why else ""
+        )
         month = selection._replace(period=Period(*clock.month_of(clock.now())))
         so_far = total(accounts, month)
         return Overview(
             **Range.of(selection.period).fields(),
-            totals=usage_report(accounts, ["kind"], selection).totals,
+            totals=usage.totals,
             stack=stack,
-            trend=trend_of(charted_period(accounts, selection), spent),
-            rankings=_rankings(accounts, selection, wanted.ranked),
+            trend=trend_of(charted_period(accounts, selection.period, rows), spent),
+            rankings={name: _ranking(usage.rows, name.removeprefix(TAG)) for name in wanted.ranked},
             sessions=ranked,
             more_sessions=more,
             why=why,
@@ -92,44 +93,51 @@ def overview(accounts: Accounts, selection: Selection, wanted: Wanted) -> Overvi
         )
 
 
-def _of_causes(accounts: Accounts, selection: Selection, causes: Sequence[str]) -> Rows:
-    sql, parameters = cause_rows(accounts, selection)
-    among = "r.measure IN (SELECT value FROM json_each(:causes))"
-    return Rows(f"{sql} AND {among}", parameters | {"causes": json_array(causes)})
-
-
-def _rankings(
-    accounts: Accounts, selection: Selection, by: Sequence[str]
-) -> dict[str, list[Ranked]]:
-    groups, rankings = totals_by(accounts, by, selection), {}
-    for place, dimension in enumerate(by):
-        parts: dict[str, list[Totals]] = defaultdict(list)
-        for group, totals in groups.items():
-            parts[group[place] or UNKNOWN].append(totals)
-        rows = (Ranked(**amount(Totals.sum_of(p)).fields(), name=n) for n, p in parts.items())
-        rankings[dimension] = sorted(rows, key=lambda row: (-row.cost_usd, row.name))
-    return rankings
+def _ranking(rows: Sequence[Row], key: str) -> list[Ranked]:
+    by_name: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        by_name[row.keys[key] or UNKNOWN].append(row)
+    ranked = (
+        Ranked(
+            name=name,
+            cost_usd=usd(sum(row.cost_usd for row in parts)),
+            estimated_usd=usd(sum(row.estimated_usd for row in parts)),
+            lower_bound=any(row.lower_bound for row in parts),
+        )
+        for name, parts in by_name.items()
+    )
+    return sorted(ranked, key=lambda row: (-row.cost_usd, row.name))
 
 
 def _sessions(
-    accounts: Accounts, selection: Selection, wanted: Wanted, of_cause: Rows | None
+    accounts: Accounts, selection: Selection, most: int, cause: str
 ) -> tuple[list[RankedSession], int]:
-    """The costliest roots, and the number of the others."""
-    ledger, roots = accounts.ledger, totals_by(accounts, ["session"], selection)
-    costs = {root: totals.cost for (root,), totals in roots.items()}
-    if of_cause:
-        root = "(SELECT root FROM sessions WHERE number = r.session)"
-        query = f"SELECT {root}, total(r.cost) FROM {of_cause.sql} GROUP BY 1"
-        costs = {n: cost for n, cost in ledger.execute(query, of_cause.parameters) if usd(cost)}
+    """The roots that spent the most, in all or on a cause, and the number of the others."""
+    ledger = accounts.ledger
+    if cause:
+        sql, parameters = cause_rows(accounts, selection)
+        sql, parameters = f"{sql} AND r.measure = :cause AND r.cost", parameters | {"cause": cause}
+    else:
+        sql, parameters = selected_rows(accounts, SPEND, selection, with_sessions=False)
+    query = f"""
+        SELECT root, total(cost)
+        FROM (SELECT r.session, total(r.cost) AS cost FROM {sql} GROUP BY 1)
+        CROSS JOIN sessions ON number = session GROUP BY 1 ORDER BY 2 DESC
+    """
+    costs = ledger.execute(query, parameters).fetchall()
+    members = sessions.with_descendants(ledger, [root for root, _ in costs[:most]])
+    if selection.sessions is not None:
+        members.intersection_update(selection.sessions)
+    roots = totals_by(accounts, ["session"], selection._replace(sessions=members))
     ranked = [
         RankedSession(
-            **about(sessions.get(ledger, number)).fields(),
+            **about(sessions.get(ledger, root)).fields(),
             **amount(totals).fields(),
             delegated_usd=usd(totals.delegated),
             turns=totals.turns,
-            cause_usd=usd(costs[number]) if of_cause else None,
+            cause_usd=usd(cost) if cause else None,
         )
-        for number in nlargest(wanted.most_sessions, costs, key=costs.__getitem__)
-        if (totals := roots.get((number,)))
+        for root, cost in costs[:most]
+        if (totals := roots.get((root,)))
     ]
     return ranked, len(costs) - len(ranked)

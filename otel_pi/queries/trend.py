@@ -2,26 +2,26 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from otel_pi import clock
+from otel_pi.accounting.causes.analysis import CAUSES
 from otel_pi.clock import DAY, QUARTER
-from otel_pi.ledger.rollups import SPEND
 from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.answers import Answer, Range, usd
 from otel_pi.queries.dates import whole_of
 from otel_pi.queries.dimensions import DIMENSIONS
-from otel_pi.queries.rows import Rows, selected_rows
-from otel_pi.queries.selection import ALL_TIME, Period, Selection
+from otel_pi.queries.rows import Rows
+from otel_pi.queries.selection import ALL_TIME, Period
 from otel_pi.text import UNKNOWN
 
 # The longest span that each unit is used for. Beyond them it is the month.
 _LONGEST = {"hour": 2 * DAY + clock.HOUR, "day": 125 * DAY, "week": 2 * 365 * DAY}
 _FEWEST_DAYS = 7
 
-# A moment, the name of a part, and what that cost then.
-Spent = tuple[int, str, float]
+# A moment, and by name what parts cost then.
+Spent = tuple[int, dict[str, float]]
 
 
 class Interval(Range, kw_only=True):
@@ -37,11 +37,10 @@ class Trend(Answer, kw_only=True):
     intervals: list[Interval]
 
 
-def charted_period(accounts: Accounts, selection: Selection) -> Period:
+def charted_period(accounts: Accounts, period: Period, rows: Rows) -> Period:
     """An end that is open, or years away, moves to where the spend ends."""
-    since, until = selection.period
+    since, until = period
     today = Period(*clock.day_of(clock.now()))
-    rows = selected_rows(accounts, SPEND, selection, with_sessions=False)
     query = f"SELECT min(r.quarter), max(r.quarter) FROM {rows.sql}"
     first, last = accounts.ledger.execute(query, rows.parameters).fetchone()
     if first is None:
@@ -63,8 +62,10 @@ def trend_of(charted: Period, spent: Iterable[Spent]) -> Trend:
     while starts[-1] < charted.until:
         starts.append(min(whole_of(unit, starts[-1]).until, charted.until))
     parts: list[dict[str, float]] = [defaultdict(float) for _ in starts[1:]]
-    for at, name, cost in spent:
-        parts[max(bisect_right(starts, at) - 1, 0)][name] += cost
+    for at, costs in spent:
+        sums = parts[max(bisect_right(starts, at) - 1, 0)]
+        for name, cost in costs.items():
+            sums[name] += cost
     intervals = [
         Interval(
             **Range.of(Period(since, until)).fields(),
@@ -76,16 +77,17 @@ def trend_of(charted: Period, spent: Iterable[Spent]) -> Trend:
     return Trend(unit=unit, intervals=intervals)
 
 
-def spent_by(accounts: Accounts, selection: Selection, name: str) -> Iterator[Spent]:
-    rows = selected_rows(accounts, SPEND, selection)
-    return _by_quarter(accounts, rows, DIMENSIONS[name].sql)
-
-
-def spent_on(accounts: Accounts, cause_rows: Rows) -> Iterator[Spent]:
-    return _by_quarter(accounts, cause_rows, "r.measure")
-
-
-def _by_quarter(accounts: Accounts, rows: Rows, part: str) -> Iterator[Spent]:
+def spent_by(accounts: Accounts, rows: Rows, dimension: str) -> Iterator[Spent]:
+    """Of rows of `spend`."""
+    part = DIMENSIONS[dimension].sql
     query = f"SELECT r.quarter, {part}, total(r.cost) FROM {rows.sql} GROUP BY 1, 2"
     for quarter, name, cost in accounts.ledger.execute(query, rows.parameters):
-        yield quarter * QUARTER, name or UNKNOWN, cost
+        yield quarter * QUARTER, {name or UNKNOWN: cost}
+
+
+def spent_on(accounts: Accounts, rows: Rows, causes: Sequence[str]) -> Iterator[Spent]:
+    """Of rows of `causes`. There are many, so each quarter hour comes back as one."""
+    sums = ", ".join(f"total(r.cost) FILTER (WHERE r.measure = '{cause}')" for cause in causes)
+    query = f"SELECT r.quarter, {sums} FROM {rows.sql} AND r.measure IN {CAUSES} GROUP BY 1"
+    for quarter, *costs in accounts.ledger.execute(query, rows.parameters):
+        yield quarter * QUARTER, dict(zip(causes, costs, strict=True))

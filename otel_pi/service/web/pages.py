@@ -44,6 +44,8 @@ class Pages:
 
         try:
             with Ledger(self._ingest.ledger.path) as ledger:
+                # A connection that lasts for one view gains nothing from a large cache.
+                ledger.execute("PRAGMA cache_size = -500")
                 return reply_to(
                     Desk(accounts_of(self._ingest, ledger), self._contexts.latest), visit
                 )
