@@ -5,7 +5,7 @@ import anyio
 from otel_pi.errors import UserError
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ledger import files
-from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.frugal import frugal_connection
 from otel_pi.queries.accounts import accounts_of
 from otel_pi.queries.causes import analyse, outdated_sessions
 from otel_pi.queries.effort import are_small
@@ -21,7 +21,7 @@ PAUSE_SECONDS = 20.0
 class CauseKeeper:
     def __init__(self, ingest: Ingest, health: Health) -> None:
         self._ingest, self._health = ingest, health
-        self._ledger = Ledger(ingest.ledger.path)
+        self._ledger = frugal_connection(ingest.ledger.path)
         self._is_wanted = anyio.Event()
         self._kept_for: object = None
 

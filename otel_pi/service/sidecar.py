@@ -8,6 +8,7 @@ from anyio.abc import TaskGroup
 from otel_pi.guard.gauges import budget_gauges
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.frugal import frugal_connection
 from otel_pi.ledger.sessions import Session
 from otel_pi.queries.accounts import Accounts, accounts_of
 from otel_pi.service.causes import CauseKeeper
@@ -37,7 +38,9 @@ class Sidecar:
     def __init__(self, ledger: Ledger, settings: CurrentSettings, health: Health) -> None:
         self._health = health
         self._ingest = ingest = Ingest(ledger, settings.get())
-        snapshots = Snapshots(partial(accounts_of, ingest, Ledger(ledger.path)), self._own_gauges)
+        snapshots = Snapshots(
+            partial(accounts_of, ingest, frugal_connection(ledger.path)), self._own_gauges
+        )
         self._lookout, self._causes = Lookout(), CauseKeeper(ingest, health)
         self.tail = Tail(ingest, snapshots, health, settings, self._lookout.look)
         pages = Pages(ingest, snapshots.contexts, self._causes.hurry)

@@ -12,7 +12,7 @@ from otel_pi.sessions.roots import Root
 log = logging.getLogger(__name__)
 
 # Each step wakes a thread. A scrape does not depend on it, since it checks recent files itself.
-STEP_MS = 50
+STEP_MS = 100
 
 
 class Watcher:

@@ -14,7 +14,8 @@ from anyio import CapacityLimiter, to_thread
 
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.contexts import LiveContexts
-from otel_pi.ledger.database import Ledger, LedgerError
+from otel_pi.ledger.database import LedgerError
+from otel_pi.ledger.frugal import frugal_connection
 from otel_pi.queries.accounts import accounts_of
 from otel_pi.service.web.visit import PageReply, SlowVisit, TooSlowError, Visit
 
@@ -43,12 +44,9 @@ class Pages:
         from otel_pi.service.web.page.replies import reply_to, trouble
 
         try:
-            with Ledger(self._ingest.ledger.path) as ledger:
-                # A connection that lasts for one view gains nothing from a large cache.
-                ledger.execute("PRAGMA cache_size = -500")
-                return reply_to(
-                    Desk(accounts_of(self._ingest, ledger), self._contexts.latest), visit
-                )
+            with frugal_connection(self._ingest.ledger.path) as ledger:
+                desk = Desk(accounts_of(self._ingest, ledger), self._contexts.latest)
+                return reply_to(desk, visit)
         except LedgerError as error:
             return trouble(visit, error)
 
