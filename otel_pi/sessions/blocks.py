@@ -18,7 +18,7 @@ T = TypeVar("T")
 Reader = Generator[tuple[int, int], bytes, T]
 
 # Small enough to stay in the processor's cache. A line with an image needs the larger size.
-BLOCK_BYTES = 256 * 1024
+BLOCK_BYTES = 512 * 1024
 LARGE_BLOCK_BYTES = 4 * limits.MIB
 CHECKSUM_BYTES = 512
 
