@@ -156,13 +156,14 @@ class Fold:
 
     def _other(self, entry: Entry, previous_at: int) -> int:
         """Fold an entry that is no message, and return its time."""
-        parser, timestamp = self.parser, entry_time(entry)
+        if isinstance(entry, entries.Header):
+            return previous_at
         if isinstance(entry, entries.Title):
             self.name = entry.title or self.name
-        if isinstance(entry, entries.Header | entries.Title):
             return previous_at
         if isinstance(entry, entries.Event):
             return self._event(entry, previous_at)
+        parser, timestamp = self.parser, entry_time(entry)
         at = timestamp or previous_at
         began_ms_ago = at - (timestamp or 0)
         if parser.inherits is None:

@@ -165,7 +165,7 @@ def _add_branches(facts: list[Fact], worktree: Worktree) -> None:
 
     history = branch_history(worktree)
     for fact in facts:
-        if isinstance(fact, Call | Statement) and not fact.branch:
+        if (type(fact) is Call or type(fact) is Statement) and not fact.branch:
             # The reflog has whole seconds. A reply that asks for a checkout began before those.
             fact.branch = history.branch_at(fact.at - fact.began_ms_ago or fact.at)
 

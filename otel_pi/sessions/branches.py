@@ -32,11 +32,14 @@ class BranchStretch(NamedTuple):
 
 
 class BranchHistory(NamedTuple):
-    stretches: list[BranchStretch]
+    """When each stretch began, in rising order, and its branch."""
+
+    times: list[int]
+    branches: list[str]
 
     def branch_at(self, moment: int) -> str:
-        earlier = bisect_right(self.stretches, moment, key=lambda stretch: stretch.since)
-        return self.stretches[earlier - 1].branch if earlier else ""
+        earlier = bisect_right(self.times, moment)
+        return self.branches[earlier - 1] if earlier else ""
 
 
 def branch_history(worktree: Worktree) -> BranchHistory:
@@ -66,10 +69,12 @@ def _history(head: str, reflog: str, stat_signatures: object) -> BranchHistory:
     if not stretches and (signature := stat_signature_of(head)):
         known_since.append(signature[0] // 1_000_000)
     stretches += [BranchStretch(min(known_since), branch)] if known_since else []
-    named = (
-        BranchStretch(since, name[: limits.NAME_CHARACTERS]) for since, name in reversed(stretches)
+    # Into the log's order first, which decides between those of one second.
+    stretches.reverse()
+    stretches.sort(key=lambda stretch: stretch.since)
+    return BranchHistory(
+        [since for since, _ in stretches], [name[: limits.NAME_CHARACTERS] for _, name in stretches]
     )
-    return BranchHistory(sorted(named, key=lambda stretch: stretch.since))
 
 
 def _checked_out(head: str) -> str:

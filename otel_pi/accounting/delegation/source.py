@@ -1,12 +1,11 @@
 """What a source module is given, and what it must define."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 from typing import Any, Literal, NamedTuple
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
 from otel_pi import limits
 from otel_pi.accounting.calls import side_call, spend_of
@@ -49,8 +48,7 @@ def scope_of(session_id: str, cwd: str) -> str:
     return f"{identity(session_id, cwd):x}"
 
 
-@dataclass
-class Notice:
+class Notice(Struct, dict=True):
     """A tool result or an extension's entry, which may tell of delegated work."""
 
     form: Literal["tool", "message", "data", "child_usage"]
@@ -61,7 +59,7 @@ class Notice:
     at: int
     began_ms_ago: int
     details: Json
-    content: Raw = field(default_factory=lambda: ABSENT)
+    content: Raw = ABSENT
     usage: Usage | None = None
     # The tool result that the work belongs under.
     tool: str = ""
@@ -70,7 +68,7 @@ class Notice:
     # Set by the dispatcher to the source that is being asked.
     source: str = ""
     # Tool results found inside this one, which the dispatcher reads next.
-    inner: list[Json] = field(default_factory=list)
+    inner: list[Json] = []
     _serial: Iterator[int] = field(default_factory=count)
 
     def is_tool(self, *names: str) -> bool:
@@ -160,7 +158,10 @@ def _describe(about: Json) -> tuple[str, tuple[str, str], int | None]:
     """Extensions spell the same three things in these ways."""
 
     def first(*keys: str) -> Any:
-        return next((about[key] for key in keys if about.get(key) is not None), None)
+        for key in keys:
+            if (value := about.get(key)) is not None:
+                return value
+        return None
 
     summary = values.table(about.get("progressSummary"))
     elapsed = first("durationMs", "elapsedMs", "elapsed_ms") or summary.get("durationMs")
