@@ -12,6 +12,7 @@ import pytest
 
 from otel_pi.accounting.facts import Call
 from otel_pi.ingest import read
+from otel_pi.sessions.blocks import BLOCK_BYTES
 from tests.kit import subagents
 from tests.kit.books import Books, counter_sum
 from tests.kit.sessions import NOON, Session, flat, line, usage
@@ -259,7 +260,7 @@ def test_an_old_copy_does_not_turn_a_session_back(books):
 def test_a_flood_of_bad_lines_is_read_in_parts_and_counted_once(books, monkeypatch):
     monkeypatch.setattr(read, "JOB_FLAWS", 10)
     session = Session(books.root)
-    session.write((b"x" * 9999 + b"\n") * 100)
+    session.write((b"x" * (BLOCK_BYTES // 30) + b"\n") * 100)
     session.reply(10)
     parts = 0
     for jobs in books.ingest.rounds():
