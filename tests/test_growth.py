@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from otel_pi import clock
 from otel_pi.ingest import catch_up
 from otel_pi.ingest.follow import Follower
-from otel_pi.ledger import files, lifetime_costs, pending, rates
+from otel_pi.ledger import derived, files, lifetime_costs, pending, rates
 from otel_pi.ledger.settle import settle
 from otel_pi.queries.accounts import accounts_of
 from otel_pi.queries.totals import totals_by
@@ -64,6 +64,47 @@ def test_a_plain_turn_leaves_pooled_and_spooled_children_alone(books, delegate):
         return work_of(books.ledger, lambda: books.ingest.catch_up([str(parent.path)]))
 
     assert_level(work_after(3), work_after(25))
+
+
+def test_one_more_spooled_child_leaves_the_earlier_ones_alone(books, monkeypatch):
+    parent, reconciled = Session(books.root), []
+    for _ in range(10):
+        parent.prompt(after=HOUR)
+        subagents.spooled(parent, 100, 0.25)
+        books.ingest.catch_up()
+    reconcile = derived.reconcile
+    monkeypatch.setattr(
+        derived,
+        "reconcile",
+        lambda groups, *rest: reconciled.extend(groups) or reconcile(groups, *rest),
+    )
+    parent.prompt(after=HOUR)
+    subagents.spooled(parent, 100, 0.25)
+    assert books.report()["totals"]["delegated_usd"] == 11 * 0.25
+    assert len(reconciled) == 1
+
+
+def test_a_statement_finds_the_spool_of_a_tool_that_ran_for_hours(books):
+    parent = Session(books.root)
+
+    def meanwhile():
+        books.ingest.catch_up()
+        parent.at += 3 * HOUR
+
+    subagents.spooled(parent, 100, 0.25, meanwhile)
+    assert books.report()["totals"]["delegated_usd"] == 0.25
+
+
+def test_a_call_that_is_taken_over_from_a_fork_finds_its_spool(books):
+    parent = Session(books.root, live=False)
+    child = subagents.spooled(parent, 100, 0.25)
+    lines = [*map(line, parent.entries)]
+    parent.fork()
+    parent.write(b"".join(lines[:-1]))
+    child.save()
+    books.ingest.catch_up()
+    parent.write(lines[-1])
+    assert books.report()["totals"]["cost_usd"] == 0.25
 
 
 def test_only_the_folders_that_changed_are_listed_for_new_children(books, monkeypatch):

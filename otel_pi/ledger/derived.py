@@ -1,6 +1,6 @@
 """Keep the derived calls, which are what statements add beyond child files, up to date."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import chain
 
@@ -8,7 +8,7 @@ from otel_pi.accounting.delegation import appended
 from otel_pi.accounting.delegation.reconcile import ChildSpend, reconcile
 from otel_pi.accounting.delegation.sources import unrecorded
 from otel_pi.accounting.delegation.sources.spooled import NO_SESSION, SHELL
-from otel_pi.accounting.delegation.spools import beyond_spools
+from otel_pi.accounting.delegation.spools import CLOCK_SLACK, SpooledChild, beyond_spools
 from otel_pi.accounting.facts import ASSISTANT, DELEGATED_KINDS, Call, Statement
 from otel_pi.accounting.prices import Tariff
 from otel_pi.accounting.rollup import roll_up
@@ -19,6 +19,8 @@ from otel_pi.ledger.packing import pack
 from otel_pi.ledger.pending import Doubts
 
 _Groups = Mapping[str, Sequence[Statement]]
+# What the statements in doubt added until now, and what they add now.
+_Change = tuple[list[Call], list[Call]]
 
 
 class Reconciler:
@@ -30,49 +32,56 @@ class Reconciler:
         # What each session delegated through a source, for those whose subtree is reconciled.
         self._known_below: dict[tuple[int, str], Spend] = {}
 
-    def renew(self, owner: int) -> tuple[list[Call], list[Call]]:
-        """What the statements in doubt added until now, and what they add now."""
-        doubts = self._doubts
-        if owner in doubts.whole or (
-            self._is_pooled(owner) and (owner in doubts.groups or self._has_delegated(owner))
-        ):
+    def renew(self, owner: int) -> _Change:
+        ledger, doubts = self._ledger, self._doubts
+        if owner in doubts.whole:
             return self._renew_all(owner)
-        names = doubts.groups.get(owner)
-        return self._renew_groups(owner, names) if names else ([], [])
+        if ledger.one("SELECT 1 FROM statements WHERE owner = ? AND is_pooled", owner):
+            is_in_doubt = owner in doubts.groups or self._new_delegation_times(owner)
+            return self._renew_all(owner) if is_in_doubt else ([], [])
+        groups = statements.groups_of(ledger, owner, doubts.groups.get(owner, ()))
+        if ledger.one("SELECT 1 FROM sessions WHERE parent = ? AND source = ?", owner, NO_SESSION):
+            return self._renew_with_spools(owner, groups)
+        return self._renew_groups(owner, groups, [])
 
-    def _is_pooled(self, owner: int) -> bool:
-        """Whether some figure cannot be set against the children of one group alone."""
-        query = (
-            "SELECT 1 FROM statements WHERE owner = ?1 AND is_pooled"
-            " UNION ALL SELECT 1 FROM sessions WHERE parent = ?1 AND source = ?2 LIMIT 1"
-        )
-        return bool(self._ledger.one(query, owner, NO_SESSION))
+    def _new_delegation_times(self, owner: int) -> list[int]:
+        facts = segments.gained_after(self._ledger, owner, self._settled)
+        return [fact.at for fact in facts if type(fact) is Call and fact.kind in DELEGATED_KINDS]
 
-    def _has_delegated(self, owner: int) -> bool:
+    def _renew_all(self, owner: int) -> _Change:
         ledger = self._ledger
-        new = segments.streamed(ledger, self._settled, segments.last_number(ledger), owner)
-        return any(type(f) is Call and f.kind in DELEGATED_KINDS for s in new for f in s.facts)
-
-    def _renew_all(self, owner: int) -> tuple[list[Call], list[Call]]:
-        ledger = self._ledger
-        before = spools.reopen_calls(ledger, owner, self._settled, self._tariff) + self._take(owner)
-        groups = statements.groups_of(ledger, owner, None)
+        reopened = spools.reopen_calls(ledger, owner, 0, self._settled, self._tariff)
+        before, groups = reopened + self._take(owner), statements.groups_of(ledger, owner, None)
         is_unrecorded = any(of[0].source == unrecorded.NAME for of in groups.values())
         if is_unrecorded and self._has_unnamed_work(owner):
             groups = {name: of for name, of in groups.items() if of[0].source != unrecorded.NAME}
         calls = self._reconciled(owner, groups, "(parent = :owner OR claimant = :owner)")
-        if calls and (spooled := spools.spools_of(ledger, owner)):
+        if calls and (spooled := spools.spools_of(ledger, owner, 0)):
             calls = beyond_spools(calls, list(chain.from_iterable(groups.values())), spooled)
         self._add(owner, calls)
         return before, calls
 
-    def _renew_groups(self, owner: int, names: Collection[str]) -> tuple[list[Call], list[Call]]:
-        if not (groups := statements.groups_of(self._ledger, owner, names)):
+    def _renew_with_spools(self, owner: int, in_doubt: _Groups) -> _Change:
+        """No statement names a spool, so all that follows the earliest change is renewed."""
+        ledger = self._ledger
+        times = self._doubts.spools[owner] + self._new_delegation_times(owner)
+        times += (statement.at for statement in chain.from_iterable(in_doubt.values()))
+        if not times:
+            return [], []
+        since = min(times) - CLOCK_SLACK
+        reopened = spools.reopen_calls(ledger, owner, since, self._settled, self._tariff)
+        since = spools.untied_moment(ledger, owner, since)
+        groups = statements.groups_of(ledger, owner, statements.groups_since(ledger, owner, since))
+        before, calls = self._renew_groups(owner, groups, spools.spools_of(ledger, owner, since))
+        return reopened + before, calls
+
+    def _renew_groups(self, owner: int, groups: _Groups, spooled: list[SpooledChild]) -> _Change:
+        if not (stated := list(chain.from_iterable(groups.values()))):
             return [], []
         members = "claimant = :owner AND member_of IN (SELECT value FROM json_each(:groups))"
-        calls = self._reconciled(owner, groups, members)
+        calls = beyond_spools(self._reconciled(owner, groups, members), stated, spooled)
         # A derived call has the key and the time of its statement.
-        times = {one.key: one.at for one in chain.from_iterable(groups.values())}
+        times = {statement.key: statement.at for statement in stated}
         span = min(times.values()), max(times.values()) + 1
         near = segments.owned(self._ledger, owner, *span, only_derived=True)
         before = {f.key: f for s in near for f in s.facts if type(f) is Call and f.key in times}
@@ -108,16 +117,21 @@ class Reconciler:
             given,
         )
         replies = {(child, failed): rollups.as_spend(sums) for child, failed, *sums in rows}
-        query = f"SELECT number, source, iif(claimant = :owner, member_of, '') {chosen}"
+        query = f"""
+            SELECT number, source, iif(claimant = :owner, member_of, ''),
+                EXISTS (SELECT 1 FROM sessions child WHERE child.parent = sessions.number)
+                OR EXISTS (SELECT 1 FROM segments WHERE session = sessions.number AND derived)
+            {chosen}
+        """
         children = [
             ChildSpend(
                 source,
                 group,
                 replies.get((child, False), NOTHING),
                 replies.get((child, True), NOTHING),
-                partial(self._below, owner, child, source),
+                partial(self._below, owner, child, source) if has_delegated else lambda: NOTHING,
             )
-            for child, source, group in ledger.execute(query, given)
+            for child, source, group, has_delegated in ledger.execute(query, given)
             if source not in (NO_SESSION, SHELL)
         ]
         return reconcile(groups, children, self._since)

@@ -15,6 +15,8 @@ class Doubts:
         self.groups: dict[int, set[str]] = {}
         # The owners of which every group is.
         self.whole: set[int] = set()
+        # By parent, when each of its spooled children that have changed started.
+        self.spools: dict[int | None, list[int]] = defaultdict(list)
 
     def add(self, owner: int, *groups: str) -> None:
         self.groups.setdefault(owner, set()).update(groups)

@@ -76,10 +76,15 @@ def add(ledger: Ledger, session: int, rollup: Rollup) -> None:
     ledger.execute_many(_ADD_ACTIVITY, [(session, *structs.astuple(r)) for r in rollup.activity])
 
 
-def rebuild(ledger: Ledger, session: int, tariff: Tariff) -> None:
-    ledger.execute("DELETE FROM spend WHERE session = ?", (session,))
-    ledger.execute("DELETE FROM activity WHERE session = ?", (session,))
-    add(ledger, session, roll_up(segments.owned_facts(ledger, session), tariff))
+def rebuild(ledger: Ledger, session: int, tariff: Tariff, since: int = 0) -> None:
+    """From the quarter hour of `since` on."""
+    first = since // QUARTER
+    for table in (SPEND, ACTIVITY):
+        delete = f"DELETE FROM {table.name} WHERE session = ? AND quarter >= ?"
+        ledger.execute(delete, (session, first))
+    recent = segments.owned(ledger, session, first * QUARTER)
+    facts = (fact for segment in recent for fact in segment.facts if fact.at >= first * QUARTER)
+    add(ledger, session, roll_up(facts, tariff))
 
 
 def models_with_recorded_cost(ledger: Ledger) -> list[tuple[str, str]]:

@@ -86,6 +86,13 @@ def latest_first(ledger: Ledger, session: int) -> Iterator[Fact]:
             yield from reversed(_unpack(ledger, packed))
 
 
+def gained_after(ledger: Ledger, session: int, number: int) -> Iterator[Fact]:
+    """The facts that the session has got in any later segment, be they new or taken over."""
+    query = "SELECT facts FROM segments WHERE session = ? AND number > ? AND owned AND NOT derived"
+    for packed in ledger.column(query, session, number):
+        yield from _unpack(ledger, packed)
+
+
 def owned_facts(ledger: Ledger, session: int) -> Iterator[Fact]:
     for segment in owned(ledger, session):
         yield from segment.facts
@@ -127,10 +134,10 @@ def count_streamed(ledger: Ledger, after: int) -> int:
     return int(ledger.one("SELECT total(size) FROM segments WHERE number > ? AND streamed", after))
 
 
-def disown(ledger: Ledger, session: int, keys: set[int]) -> set[int]:
+def disown(ledger: Ledger, session: int, keys: set[int], since: int = 0) -> set[int]:
     """Take facts out of a session's owned view, and return the keys that it still had."""
     taken: set[int] = set()
-    for segment in list(owned(ledger, session)):
+    for segment in list(owned(ledger, session, since)):
         if here := keys.intersection(fact.key for fact in segment.facts):
             taken |= here
             lost = ledger.one("SELECT lost FROM segments WHERE number = ?", segment.number) or b""

@@ -41,6 +41,7 @@ class _Changed(NamedTuple):
     claimant: int | None
     group: str
     source: str
+    started: int
     has_statements: bool
 
 
@@ -70,6 +71,8 @@ def settle(
         changed = _changed(ledger)
         for one in changed.values():
             doubts.add_child(one.parent, one.claimant, one.group)
+            if one.source == NO_SESSION:
+                doubts.spools[one.parent].append(one.started)
         owners = sorted({n for n, one in changed.items() if one.has_statements}.union(withdrawn))
         reconciler, before, after = Reconciler(ledger, tariff, settled, doubts), {}, {}
         for owner in _deepest_first(owners, changed):
@@ -93,7 +96,7 @@ def _changed(ledger: Ledger) -> dict[int, _Changed]:
             UNION SELECT parent FROM above JOIN sessions USING (number) WHERE parent
             UNION SELECT claimant FROM above JOIN sessions USING (number) WHERE claimant
         )
-        SELECT number, parent, claimant, member_of, source,
+        SELECT number, parent, claimant, member_of, source, started,
             EXISTS (SELECT 1 FROM statements WHERE owner = above.number)
             OR EXISTS (SELECT 1 FROM segments WHERE session = above.number AND derived)
             OR EXISTS (SELECT 1 FROM sessions WHERE parent = above.number AND source = ?) AS states

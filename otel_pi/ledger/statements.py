@@ -91,6 +91,11 @@ def older_than(ledger: Ledger, session: int, cutoff: int) -> list[Statement]:
     return list(map(_decode_statement, ledger.column(query, session, cutoff)))
 
 
+def groups_since(ledger: Ledger, owner: int, since: int) -> set[str]:
+    query = f"SELECT {MERGED_GROUP} FROM statements WHERE owner = ? AND at >= ?"
+    return set(ledger.column(query, owner, since))
+
+
 def groups_of(
     ledger: Ledger, owner: int, only: Collection[str] | None
 ) -> dict[str, list[Statement]]:

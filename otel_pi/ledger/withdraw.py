@@ -14,8 +14,9 @@ def withdraw(
 ) -> list[Call]:
     """Those that the stream's readers may have seen are returned. The rest leave the stream too."""
     calls = {call.key: call for call in withdrawn}
-    segments.disown(ledger, session, set(calls))
-    rollups.rebuild(ledger, session, tariff)
+    since = min(call.at for call in calls.values())
+    segments.disown(ledger, session, set(calls), since)
+    rollups.rebuild(ledger, session, tariff, since)
     for segment in list(segments.streamed(ledger, settled, segments.last_number(ledger), session)):
         if unread := [fact.key for fact in segment.facts if calls.pop(fact.key, None)]:
             segments.net(ledger, segment.number, dict.fromkeys(unread, NOTHING))

@@ -182,12 +182,13 @@ def better(parent, tokens, cost, temp=None):
     return child
 
 
-def spooled(parent, tokens, cost):
+def spooled(parent, tokens, cost, meanwhile=lambda: None):
     """Pi's example, whose child is not saved, and so has only the guard's spool."""
     parent.reply(1, 0.0, calls=["subagent"], **parent.CALLING_REPLY)
     data = {"parent": {"id": parent.id, "tools": [parent.unanswered[0]["id"]]}}
     opening = "custom", {"customType": "otel-pi-spool", "data": data}
     child = _child(parent, tokens, cost, _beside(parent), opening)
+    meanwhile()
     result = {"agent": "scout", "model": "acme/small", "usage": flat(tokens, cost)}
     parent.result(details={"mode": "single", "results": [result]})
     return child

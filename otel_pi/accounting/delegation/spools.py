@@ -5,7 +5,8 @@ Such a child knows instead which of its parent's tool calls were running when it
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from otel_pi.accounting.facts import Call, Statement, identity
@@ -72,6 +73,30 @@ def as_statement(call: Call) -> Statement:
         on_plan=call.on_plan,
         measured=bool(call.spend) or not call.incomplete,
     )
+
+
+def reach_back(
+    moment: int, groups: Collection[Sequence[Statement]], spools: Iterable[SpooledChild]
+) -> int:
+    """When the earliest of the groups and spools began that are tied to one from the moment on.
+
+    Where that is the moment itself, `beyond_spools` can take what follows it without the rest.
+    """
+    spans = []
+    by_result: dict[int, list[int]] = defaultdict(list)
+    for group in groups:
+        in_order = sorted(group, key=lambda statement: (statement.at, statement.key))
+        launches = {statement.run: statement for statement in reversed(in_order)}
+        # A run that no tool launched may be that of any earlier spool.
+        has_tools = all(launch.tool_result_key for launch in launches.values())
+        spans.append(times := (in_order[0].at * has_tools, in_order[-1].at))
+        for statement in group:
+            by_result[statement.tool_result_key] += times
+    results = Results(chain.from_iterable(groups))
+    for spool in spools:
+        tied = [spool.started, *(at for key in results.of(spool) for at in by_result[key])]
+        spans.append((min(tied), max(tied)))
+    return min((first for first, last in spans if first < moment <= last), default=moment)
 
 
 def beyond_spools(
