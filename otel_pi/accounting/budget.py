@@ -50,6 +50,10 @@ def limits_of(budget: Budget) -> Iterator[Limit]:
                     yield Limit(scope, level, usd)
 
 
+def block_limits(budget: Budget) -> dict[Scope, float]:
+    return {scope: usd for scope, level, usd in limits_of(budget) if level == "block"}
+
+
 def with_allowances(budget: Budget, allowed: Mapping[Scope, Allowance]) -> Budget:
     raised = {
         scope: replace(levels, block=allowance.raised_to)

@@ -11,7 +11,7 @@ from otel_pi.accounting import budget as policy
 from otel_pi.errors import UserError
 from otel_pi.queries.budgets import Scopes, budget_of
 from otel_pi.settings import load_settings
-from otel_pi.settings.budget import LEVELS, SCOPES, Budget, Scope
+from otel_pi.settings.budget import LEVELS, SCOPES
 from otel_pi.settings.edit import edit_config
 from otel_pi.settings.load import Key, environment_overrides, fields, parse_value, suggestion
 from otel_pi.settings.prices import snake_case
@@ -49,7 +49,8 @@ def allow(path: str, words: Sequence[str], scopes: Scopes, estimate: float = 0.0
         raise UserError(
             f"nothing is blocked; to allow more ahead of time: `budget allow {more} daily`"
         )
-    configured, in_force = map(_stops, (budget_of(scopes.accounts.settings), scopes.budget))
+    configured = policy.block_limits(budget_of(scopes.accounts.settings))
+    in_force = policy.block_limits(scopes.budget)
     granted, said = dict[Key, object](), []
     for scope in chosen:
         if scope not in configured or not scopes.name_of(scope):
@@ -62,10 +63,6 @@ def allow(path: str, words: Sequence[str], scopes: Scopes, estimate: float = 0.0
         said.append(f"{PERIODS[scope]} may go on up to {dollars(raised)}. The limit is unchanged.")
     edit_config(path, granted)
     return said
-
-
-def _stops(budget: Budget) -> dict[Scope, float]:
-    return {scope: usd for scope, level, usd in policy.limits_of(budget) if level == "block"}
 
 
 def _now() -> datetime:

@@ -30,7 +30,7 @@ def full_status(
             counted(totals.turns - totals.unsent_turns, "request"),
         ]
         parts.append(f"cache {spend.cache_read / spend.prompt:.0%}")
-    stops = {scope: usd for scope, level, usd in policy.limits_of(budget) if level == "block"}
+    stops = policy.block_limits(budget)
     for scope, name in PERIODS.items():
         limit = f"/{dollars(stops[scope])}" if scope in stops else ""
         parts.append(f"{name} {dollars(spent[scope])}{limit}")

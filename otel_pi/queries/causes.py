@@ -118,8 +118,7 @@ def _rows_of(
 
 
 def cause_rows(accounts: Accounts, selection: Selection) -> Rows:
-    since, until = selection.period
-    first, last = -(-since // QUARTER) * QUARTER, until // QUARTER * QUARTER
+    first, last = (quarter * QUARTER for quarter in selection.period.whole_quarters())
     cut = [row for edge in selection.period.cut_quarters() for row in _cut(accounts, edge)]
     whole = selection._replace(period=Period(first, max(first, last)))
     return selected_rows(accounts, causes.CAUSES, whole, cut, with_sessions=False)

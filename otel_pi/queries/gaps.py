@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 from otel_pi.accounting.facts import ASSISTANT
 from otel_pi.accounting.rollup import empty_row
-from otel_pi.clock import QUARTER
 from otel_pi.ledger import files, sessions, skips
 from otel_pi.ledger.sessions import Session
 from otel_pi.queries.accounts import Accounts
@@ -42,7 +41,7 @@ def stand_ins(accounts: Accounts, with_gaps: set[int], period: Period) -> Iterat
     ledger = accounts.ledger
     has_rows = "SELECT 1 FROM spend WHERE session = ? AND quarter >= ? AND quarter < ?"
     for number in with_gaps:
-        if ledger.one(has_rows, number, -(-period.since // QUARTER), period.until // QUARTER):
+        if ledger.one(has_rows, number, *period.whole_quarters()):
             continue
         session = sessions.get(ledger, number)
         if was_going_on(session, period) and sessions.is_visible(ledger, number):

@@ -72,7 +72,7 @@ def _in_period(
     ledger: Ledger, table: RollupTable, period: Period, extra: Iterable[ExtraRow]
 ) -> Rows:
     """Where the period cuts a quarter hour, that part is summed from the facts."""
-    first, last = -(-period.since // QUARTER), period.until // QUARTER
+    first, last = period.whole_quarters()
     more = [*extra, *(row for edge in period.cut_quarters() for row in _cut(ledger, table, edge))]
     if period == ALL_TIME and not more:
         return Rows(table.name, {})

@@ -14,9 +14,13 @@ class Period(NamedTuple):
     since: int = 0
     until: int = limits.LATEST_MS
 
+    def whole_quarters(self) -> tuple[int, int]:
+        """The number of the first quarter hour that it covers whole, and that after the last."""
+        return -(-self.since // QUARTER), self.until // QUARTER
+
     def cut_quarters(self) -> set["Period"]:
         """Its parts of the quarter hours that it does not cover whole."""
-        first, last = -(-self.since // QUARTER) * QUARTER, self.until // QUARTER * QUARTER
+        first, last = (quarter * QUARTER for quarter in self.whole_quarters())
         edges = {
             Period(self.since, min(first, self.until)),
             Period(max(last, self.since), self.until),

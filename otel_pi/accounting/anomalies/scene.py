@@ -2,7 +2,8 @@
 
 from msgspec import Struct, field
 
-from otel_pi.accounting.facts import Call
+from otel_pi.accounting.facts import Call, Intake
+from otel_pi.settings.anomalies import Thresholds
 
 
 class Sums(Struct, array_like=True, gc=False):
@@ -41,6 +42,14 @@ class Scene(Struct, array_like=True, gc=False):
     duplicates: int = 0
     # The fingerprints of the latest tool calls since the user last spoke.
     fingerprints: list[int] = []
+
+    def remember(self, intake: Intake | None, limits: Thresholds) -> None:
+        """A tool's result. One that cannot be compared breaks any loop."""
+        if intake and intake.fingerprint:
+            self.fingerprints.append(intake.fingerprint)
+            del self.fingerprints[: -limits.loop_repeats * limits.loop_cycle]
+        else:
+            self.fingerprints.clear()
 
     def fills(self, tokens: int, share: float) -> bool:
         return self.window > 0 and tokens > 0 and tokens / self.window >= share

@@ -101,11 +101,7 @@ class Watch:
         if not self._is_on:
             return
         scene, intake = self._memory.scene, step.tool.intake
-        if intake is None or not intake.fingerprint:
-            scene.fingerprints.clear()
-        else:
-            scene.fingerprints.append(intake.fingerprint)
-            del scene.fingerprints[: -self._limits.loop_repeats * self._limits.loop_cycle]
+        scene.remember(intake, self._limits)
         if intake is None:
             return
         scene.contribution = intake.tokens

@@ -72,13 +72,8 @@ class WhatIf:
             self._use(lambda part: skill in part.skills or not names.isdisjoint(part.tools))
         if intake and intake.tokens > RESULT_TOKENS:
             self._new_excess.append((tool.name, intake.tokens - RESULT_TOKENS))
-        if not (intake and intake.fingerprint):
-            recent.clear()
-            self._looping = ""
-            return
-        is_repeat = intake.fingerprint in recent
-        recent.append(intake.fingerprint)
-        del recent[: -limits.loop_repeats * limits.loop_cycle]
+        is_repeat = intake and intake.fingerprint in recent
+        self._scene.remember(intake, limits)
         self._looping = tool.name if is_repeat and tool_loop(self._scene, limits) else ""
 
     def _use(self, is_used: Callable[[StartPart], bool]) -> None:
