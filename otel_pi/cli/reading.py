@@ -9,10 +9,12 @@ from otel_pi.ingest.once import current_ledger
 from otel_pi.ingest.workers import spare_the_collector
 
 
-def caught_up(only_roots: Sequence[str] = ()) -> AbstractContextManager[Ingest]:
+def caught_up(
+    only_roots: Sequence[str] = (), in_detail: bool = False
+) -> AbstractContextManager[Ingest]:
     start_logging()
     spare_the_collector()
-    return current_ledger(only_roots, progress, with_workers=True)
+    return current_ledger(only_roots, progress, with_workers=True, in_detail=in_detail)
 
 
 def read_in_detail(ingest: Ingest, sessions: Collection[int] | None = None) -> None:

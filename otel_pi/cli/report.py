@@ -70,7 +70,10 @@ def report(
             dimensions = dimensions_of(accounts, by, tree)
         except BadGroupingError as error:
             raise click.BadParameter(str(error), param_hint="'--by'") from None
-        found = usage_report(accounts, dimensions, selection_of(accounts, filters), tree)
+        selection = selection_of(accounts, filters)
+        found = usage_report(
+            accounts, dimensions, selection, tree, with_subtotals="csv" not in forms
+        )
     if "json" in forms:
         print_json(found)
     elif "csv" in forms:

@@ -24,7 +24,7 @@ def why(as_json: bool, **selected: Any) -> None:
     from otel_pi.queries.why import why_report
 
     filters = Filters(**selected)
-    with caught_up(filters.root) as ingest:
+    with caught_up(filters.root, in_detail=not filters.session) as ingest:
         accounts = accounts_of(ingest)
         selection = selection_of(accounts, filters)
         read_in_detail(ingest, selection.sessions)

@@ -29,6 +29,7 @@ def current_ledger(
     only_roots: Sequence[str],
     display: ProgressDisplay = lambda _: nullcontext(no_progress),
     with_workers: bool = False,
+    in_detail: bool = False,
 ) -> Iterator[Ingest]:
     """With roots given, the ledger is a temporary one, so they never enter the user's totals."""
     settings, folder = load_settings(), state_folder()
@@ -41,7 +42,7 @@ def current_ledger(
         with display("Upgrading the ledger") as show:
             ledger = stack.enter_context(open_ledger(folder, progress=show))
         ingest, before = Ingest(ledger, settings, roots), meta.read(ledger)
-        ingest.with_workers = with_workers
+        ingest.with_workers, ingest.in_detail = with_workers, in_detail
         with display("Reading sessions") as show:
             ingest.catch_up(progress=show)
         if before.must_fill_in:

@@ -107,7 +107,11 @@ class UsageReport(Range, kw_only=True):
 
 
 def usage_report(
-    accounts: Accounts, by: Sequence[str], selection: Selection = EVERYTHING, tree: bool = False
+    accounts: Accounts,
+    by: Sequence[str],
+    selection: Selection = EVERYTHING,
+    tree: bool = False,
+    with_subtotals: bool = True,
 ) -> UsageReport:
     rows, subtotals = list[Row](), list[Row]()
     with accounts.ledger.reading():
@@ -120,7 +124,7 @@ def usage_report(
         elif list(by) == ["tool"] and used:
             rows += _tool_rows({tool: totals for (tool,), totals in groups.items()}, used)
         else:
-            rows, subtotals = _nested_rows(accounts, by, groups, selection.period)
+            rows, subtotals = _nested_rows(accounts, by, groups, selection.period, with_subtotals)
         everything = whole(accounts, selection, groups.values())
         is_of_machine = selection.is_of_any_session
         totals = UsageTotals(
@@ -145,7 +149,11 @@ def usage_report(
 
 
 def _nested_rows(
-    accounts: Accounts, by: Sequence[str], groups: Mapping[Group, Totals], period: Period
+    accounts: Accounts,
+    by: Sequence[str],
+    groups: Mapping[Group, Totals],
+    period: Period,
+    with_subtotals: bool,
 ) -> tuple[list[Row], list[Row]]:
     """The rows and their subtotals. At each level, time runs forward and all else is by cost."""
     sums: dict[Group, list[Totals]] = defaultdict(list)
@@ -173,7 +181,8 @@ def _nested_rows(
             partial=period != ALL_TIME and any(map(partial(_is_cut, period), by, values)),
         )
 
-    return list(map(row, sorted(groups, key=place))), list(map(row, sorted(sums, key=place)))
+    above = sorted(sums, key=place) if with_subtotals else []
+    return list(map(row, sorted(groups, key=place))), list(map(row, above))
 
 
 @lru_cache(maxsize=1024)
