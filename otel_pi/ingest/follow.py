@@ -17,7 +17,7 @@ RECENT = 30 * clock.MINUTE
 # A history that was just copied here is all recent.
 MOST_RECENT_FILES = 100
 # Rescans are spaced out so that they take no more than this share of a core.
-RESCAN_SHARE = 0.002
+RESCAN_SHARE = 0.001
 LONGEST_RESCAN_SECONDS = 60.0
 
 
