@@ -1,4 +1,5 @@
 from tests.kit import subagents
+from tests.kit.home import eventually
 from tests.kit.sessions import NOON, flat, usage
 
 DAY = 86_400_000
@@ -30,6 +31,8 @@ def test_a_session_stays_out_with_its_children_though_its_files_change(home):
     session.path.rename(session.path.with_name("moved.jsonl"))
 
     assert home.tokens() == 301
+    # It refuses scrapes until it has built its counters again.
+    eventually(lambda: sidecar.get("/metrics")[0] == 200)
     assert sidecar.reaches(301).total("pi_sessions_total") == home.totals()["sessions"] == 2
 
 
