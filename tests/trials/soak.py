@@ -17,7 +17,7 @@ from tests.kit.home import COMMAND, Home, Metrics, eventually
 from tests.kit.homes import PRICES, random_tree
 from tests.kit.receiver import Answer, Receiver
 from tests.kit.sessions import NOON, line, now
-from tests.trials.upgrade import build_release, differences, dump
+from tests.trials.upgrade import build_release, counters_of, differences, dump
 
 KILLS_PER_HOME = 25
 HISTORY_FILES = 50
@@ -145,7 +145,7 @@ def upgrade_trial(kills, rng, phases):
         for path in paths:
             # An open run in a file that was just written would be counted only a little later.
             os.utime(path, (time.time() - 3600,) * 2)
-        totals, counters = old.totals(), old.metrics().counters()
+        totals, counters = old.totals(), counters_of(old)
         for path in paths[::3]:
             path.unlink()
         kept, format_1 = shutil.copytree(home.state, home.path / "tmp/format-1"), dump(home)
@@ -156,7 +156,7 @@ def upgrade_trial(kills, rng, phases):
 
         def check():
             faults = [*differences(totals, home.totals())]
-            faults += differences(counters, home.metrics().counters())
+            faults += differences(counters, counters_of(home))
             assert not faults, faults[:5]
             assert format_of(home.state / "backup.format-1.sqlite3") == 1
             put_back()

@@ -63,18 +63,30 @@ def figures(home):
     return found
 
 
+def counters_of(home):
+    """Without `machine`, a label that the release did not have."""
+    return {
+        (name, *(label for label in labels if label[0] != "machine")): value
+        for (name, *labels), value in home.metrics().counters().items()
+    }
+
+
 def spans_sent(home):
     receiver = Receiver().start()
     home.run("backfill", env=receiver.env)
     receiver.stop()
-    return {span.id: (span.name, span.attributes.get("pi.cost.usd")) for span in receiver.spans("")}
+    # The release did not end a run's name with its project.
+    return {
+        span.id: (span.name.partition(" in ")[0], span.attributes.get("pi.cost.usd"))
+        for span in receiver.spans("")
+    }
 
 
 def check(release, fill):
     with tempfile.TemporaryDirectory() as scratch:
         home, old = Home(Path(scratch, "home")), Home(Path(scratch, "home"), release)
         fill(old)
-        counters = old.metrics().counters()
+        counters = counters_of(old)
         # With the files gone, only the ledger can answer.
         away = {path: path.read_bytes() for path in home.path.rglob("*.jsonl")}
         for path in away:
@@ -86,7 +98,7 @@ def check(release, fill):
         kept.rename(home.state)
 
         faults = list(differences(expected, figures(home)))
-        faults += differences(counters, home.metrics().counters(), "counters")
+        faults += differences(counters, counters_of(home), "counters")
         faults += differences(spans, spans_sent(home), "spans")
         for path, data in away.items():
             path.write_bytes(data)
