@@ -21,6 +21,7 @@ from otel_pi.sessions.ending import may_reach
 from otel_pi.sessions.names import stem_of
 from otel_pi.sessions.projects import is_excluded
 from otel_pi.sessions.roots import DEFAULT_AGENT
+from otel_pi.sessions.scan import Found
 from otel_pi.settings import Settings
 
 # The share of `guard.verdict_seconds` that may go to reading.
@@ -41,6 +42,8 @@ class GuardReader:
         self._adopted: set[str] = set()
         # Each is found only once, so it is kept until a catch-up has got through.
         self._new_files: set[str] = set()
+        # The files, as they were found, that are known to end before this month.
+        self._older: set[Found] = set()
         self._backing_up: threading.Thread | None = None
 
     @property
@@ -92,8 +95,12 @@ class GuardReader:
 
     def _is_urgent(self, job: Job) -> bool:
         """No budget can depend on any other file."""
-        is_own = bool(self._own_stem) and job.path.startswith(self._own_stem)
-        return is_own or may_reach(job.path, job.found, clock.month_of(clock.now())[0])
+        if self._own_stem and job.path.startswith(self._own_stem):
+            return True
+        month_began = clock.month_of(clock.now())[0]
+        if job.found in self._older or not may_reach(job.path, job.found, month_began):
+            self._older.add(job.found)
+        return job.found not in self._older
 
     def _read(self, settings: Settings, own: OwnSession, ingest: Ingest) -> None:
         follower = self._follower_of(ingest, settings)
