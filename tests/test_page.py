@@ -3,7 +3,9 @@
 import csv
 import io
 import json
+import os
 import re
+import time
 from html import unescape
 from urllib.parse import parse_qsl, urlsplit
 
@@ -13,6 +15,7 @@ from starlette.requests import Request
 from otel_pi import clock
 from otel_pi.queries import effort
 from otel_pi.queries.accounts import accounts_of
+from otel_pi.queries.dates import period_between
 from otel_pi.service.web.access import is_local
 from otel_pi.service.web.page import overview
 from otel_pi.service.web.page.desk import Desk
@@ -90,6 +93,24 @@ def test_every_link_leads_to_a_view_and_every_bar_to_its_own_cost(books, page):
     assert [row["name"] for row in answer(page, like_a_glob)["rankings"]["project"]] == ["a[1]"]
     rows = list(csv.DictReader(io.StringIO(page("/?since=&format=csv")[1])))
     assert {row["project"] for row in rows} == {"a[1]", "a1", "'=b & c", "shop"}
+
+
+@pytest.mark.parametrize(
+    ("zone", "day"),
+    [("Europe/Berlin", "2026-10-25"), ("Australia/Lord_Howe", "2026-04-05")],
+)
+def test_each_hour_has_its_own_bar_when_the_clocks_go_back(books, page, zone, day):
+    os.environ["TZ"] = zone
+    time.tzset()
+    session = Session(books.root, at=period_between(day, None).since)
+    for _ in range(8):
+        session.run(cost=1)
+        session.at += 30 * clock.MINUTE
+    address = f"/?since={day}&until={day}"
+    bars = [one["cost_usd"] for one in answer(page, address)["trend"]["intervals"]]
+    narrowed = re.findall(r'<a href="([^"]*)" aria-label', page(address)[1])
+    costs = [answer(page, unescape(link))["totals"]["cost_usd"] for link in narrowed]
+    assert (len(bars), sum(bars), costs) == (25, 8, list(filter(None, bars)))
 
 
 def test_a_cause_ranks_the_sessions_by_what_went_to_it(books, page):

@@ -58,7 +58,7 @@ class Systemd(Manager):
         return False
 
     def start(self) -> None:
-        # `enable` reloads the units too.
+        order(*_SYSTEMCTL, "daemon-reload")
         order(*_SYSTEMCTL, "enable", NAME)
         order(*_SYSTEMCTL, "restart", NAME)
 

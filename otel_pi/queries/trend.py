@@ -59,8 +59,10 @@ def unit_for(charted: Period) -> str:
 
 def trend_of(charted: Period, spent: Iterable[Spent]) -> Trend:
     unit, starts = unit_for(charted), [charted.since]
-    while starts[-1] < charted.until:
-        starts.append(min(whole_of(unit, starts[-1]).until, charted.until))
+    while (start := starts[-1]) < charted.until:
+        # Where clocks go back by half an hour, an hour's end is still in that hour.
+        end = max(whole_of(unit, start).until, whole_of(unit, start + clock.HOUR).since)
+        starts.append(min(end, charted.until))
     parts: list[dict[str, float]] = [defaultdict(float) for _ in starts[1:]]
     for at, costs in spent:
         sums = parts[max(bisect_right(starts, at) - 1, 0)]

@@ -1,5 +1,7 @@
 """Keep the causes up to date unasked, so that the page and the gauges find them ready."""
 
+import logging
+
 import anyio
 
 from otel_pi.errors import UserError
@@ -13,6 +15,8 @@ from otel_pi.queries.selection import EVERYTHING
 from otel_pi.service.bulk import do_apart
 from otel_pi.service.health import CAUSES, Health
 from otel_pi.service.tail import TICK_SECONDS, in_thread
+
+log = logging.getLogger(__name__)
 
 # A session's causes are worked out whole, so that is not done at each turn.
 PAUSE_SECONDS = 20.0
@@ -37,7 +41,9 @@ class CauseKeeper:
                 elif not await in_thread(self._analyse_if_quick):
                     await do_apart("causes", self._ingest)
                 self._health.solved(CAUSES)
-            except UserError as error:
+            except Exception as error:
+                if not isinstance(error, UserError) and CAUSES not in self._health.problems:
+                    log.exception("unexpected error")
                 self._kept_for = None
                 self._health.problem(CAUSES, f"the causes of cost have to wait: {error}")
             with anyio.move_on_after(pause):

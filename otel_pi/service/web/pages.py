@@ -19,6 +19,8 @@ from otel_pi.ledger.frugal import frugal_connection
 from otel_pi.queries.accounts import accounts_of
 from otel_pi.service.web.visit import PageReply, SlowVisit, TooSlowError, Visit
 
+# For a locked ledger. Other visits wait behind this one.
+PATIENCE_SECONDS = 2.0
 _SLOW_VIEW = [sys.executable, "-P", "-m", "otel_pi.service.web.page.apart"]
 
 
@@ -44,7 +46,7 @@ class Pages:
         from otel_pi.service.web.page.replies import reply_to, trouble
 
         try:
-            with frugal_connection(self._ingest.ledger.path) as ledger:
+            with frugal_connection(self._ingest.ledger.path, PATIENCE_SECONDS) as ledger:
                 desk = Desk(accounts_of(self._ingest, ledger), self._contexts.latest)
                 return reply_to(desk, visit)
         except LedgerError as error:
