@@ -73,6 +73,9 @@ class Settings(Section, kw_only=True):
     branch_on_spans: Annotated[
         bool, Meta(description="Whether the span of a call names its git branch.")
     ] = False
+    backfill: Annotated[
+        bool, Meta(description="Whether `serve` also sends the spans of all older runs.")
+    ] = False
     anomalies: Thresholds = field(default_factory=Thresholds)
     pricing: Annotated[
         dict[str, Price], Meta(description="Your own prices, in USD per million tokens.")
