@@ -19,6 +19,7 @@ from otel_pi.queries.totals import total, totals_by
 from otel_pi.queries.trend import Trend, charted_period, spent_by, spent_on, trend_of
 from otel_pi.queries.usage import Row, UsageTotals, usage_report
 from otel_pi.queries.why import WhyReport, why_report
+from otel_pi.queries.wrong_rates import WrongRate
 from otel_pi.text import UNKNOWN
 
 BY_CAUSE = "cause"
@@ -50,6 +51,7 @@ class RankedSession(About, kw_only=True):
 
 class Overview(Range, kw_only=True):
     totals: UsageTotals
+    wrong_rates: list[WrongRate]
     stack: str
     trend: Trend
     # By dimension or tag, the costliest first.
@@ -73,7 +75,7 @@ def overview(accounts: Accounts, selection: Selection, wanted: Wanted) -> Overvi
         else:
             stack = "project" if stack == BY_CAUSE else stack
             spent = spent_by(accounts, rows, stack)
-        usage = usage_report(accounts, wanted.ranked, selection)
+        usage = usage_report(accounts, wanted.ranked, selection, with_subtotals=False)
         ranked, more = _sessions(
             accounts, selection, wanted.most_sessions, wanted.cause if why else ""
         )
@@ -82,6 +84,7 @@ def overview(accounts: Accounts, selection: Selection, wanted: Wanted) -> Overvi
         return Overview(
             **Range.of(selection.period).fields(),
             totals=usage.totals,
+            wrong_rates=usage.wrong_rates,
             stack=stack,
             trend=trend_of(charted_period(accounts, selection.period, rows), spent),
             rankings={name: _ranking(usage.rows, name.removeprefix(TAG)) for name in wanted.ranked},

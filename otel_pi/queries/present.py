@@ -85,8 +85,7 @@ def present(accounts: Accounts, now: int, contexts: Mapping[int, Context]) -> Pr
 
         hourly = totals_by(accounts, ["session"], Selection(windows["hour"]))
         budget = budget_report(accounts, now)
-        scopes = (Scopes(accounts, now, root) for root in roots)
-        costliest = max(scopes, key=lambda one: one.spent("session"), default=None)
+        costliest = nearest_to_limit(accounts, roots, now)
         is_another = costliest and costliest.root_id != budget.session_id
         return Present(
             at=clock.iso(now),
@@ -96,6 +95,12 @@ def present(accounts: Accounts, now: int, contexts: Mapping[int, Context]) -> Pr
             costliest_budget=report_on(costliest) if costliest and is_another else None,
             notices=notices_since(accounts, now - 7 * clock.DAY),
         )
+
+
+def nearest_to_limit(accounts: Accounts, roots: Iterable[Session], now: int) -> Scopes | None:
+    """The scopes of the root with the most spend that counts toward its budget."""
+    every = (Scopes(accounts, now, root) for root in roots)
+    return max(every, key=lambda scopes: scopes.spent("session"), default=None)
 
 
 def present_anomalies(

@@ -6,10 +6,17 @@ from typing import NamedTuple
 from otel_pi import clock, demo
 from otel_pi.accounting import budget as policy
 from otel_pi.guard.gauges import has_chosen_limits
+from otel_pi.ledger.sessions import Session
 from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.budgets import Scopes
 from otel_pi.queries.live import active_sessions
-from otel_pi.queries.present import PRESENT, PresentAnomaly, notices_since, present_anomalies
+from otel_pi.queries.present import (
+    PRESENT,
+    PresentAnomaly,
+    nearest_to_limit,
+    notices_since,
+    present_anomalies,
+)
 from otel_pi.service.web.visit import Visit
 from otel_pi.telemetry.metrics.snapshot import host_label
 from otel_pi.text import counted
@@ -44,19 +51,20 @@ def frame_of(accounts: Accounts, visit: Visit) -> Frame:
     now = clock.now()
     with accounts.ledger.reading():
         active = active_sessions(accounts, now)
+        roots = [session for session in active if session.parent is None]
         return Frame(
             visit,
             host=host_label(accounts),
-            live_sessions=sum(session.parent is None for session in active),
+            live_sessions=len(roots),
             alerts=[one for one in present_anomalies(accounts, active, now) if one.alerts],
-            warnings=list(_warnings(accounts, now)),
+            warnings=list(_warnings(accounts, roots, now)),
         )
 
 
-def _warnings(accounts: Accounts, now: int) -> Iterator[str]:
+def _warnings(accounts: Accounts, roots: list[Session], now: int) -> Iterator[str]:
     if recent := notices_since(accounts, now - PRESENT):
         yield counted(len(recent), "new notice")
     if has_chosen_limits(accounts.settings):
-        scopes = Scopes(accounts, now)
+        scopes = nearest_to_limit(accounts, roots, now) or Scopes(accounts, now)
         for breach in policy.breaches(scopes.budget, scopes.all_spent()):
             yield f"{breach.limit.scope.capitalize()} budget: {breach.limit.level}"

@@ -153,7 +153,8 @@ def _column(here: Address, unit: str, interval: Interval, legend: dict[str, Slic
     if rest := sum(usd for name, usd in parts.items() if name not in legend):
         slices.append(Slice("Others", "others", rest))
     link = here.but(**bounds_of(interval)) if parts else None
-    return Column(start.strftime(_LABELS[unit]), start.strftime(_TITLES[unit]), slices, link)
+    label = _LABELS["day" if unit == "hour" and start.time() == time() else unit]
+    return Column(start.strftime(label), start.strftime(_TITLES[unit]), slices, link)
 
 
 def _table(answer: Overview) -> Iterator[Sequence[object]]:
