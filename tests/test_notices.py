@@ -67,7 +67,8 @@ def test_each_event_reaches_a_webhook_once_whatever_other_targets_do(home):
     ]
     assert hook.titles == flaky.titles == wanted
     looped = hook.messages[0]["message"]
-    assert "the same call got the same result 5 times. The run has cost $0." in looped
+    assert looped.startswith("The same call got the same result 5 times, at ")
+    assert "The run has cost $0." in looped
     assert "stop it with Esc" in looped
     assert looped.endswith(f"\nhttp://127.0.0.1:{sidecar.port}/sessions/{session.id}")
     assert sidecar.log.count("Tool loop in") == 1

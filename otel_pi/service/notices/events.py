@@ -97,10 +97,11 @@ def anomalies(
         for anomaly in step.anomalies if step.end >= since else ():
             if rule := _ALERTING.get(anomaly.rule):
                 run = Selection(Period(step.trace.start), sessions=[session.number])
+                finding = rule.finding.format(anomaly.value)
                 notice = SidecarNotice(
                     step.end,
                     f"{rule.name.replace('_', ' ').capitalize()} in {_named(session)}",
-                    f"At {clock.local(step.end):%H:%M}: {rule.finding.format(anomaly.value)}."
+                    f"{finding[0].upper()}{finding[1:]}, at {clock.local(step.end):%H:%M}."
                     f" The run has cost {_cost(accounts, run)} so far, and the session"
                     f" {_cost(accounts, Selection(root=session.root))}."
                     f" {_REMEDIES.get(rule.name, _INTERRUPT)}",
