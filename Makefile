@@ -33,7 +33,7 @@ up: .venv/installed
 	$(BIN)/python scripts/stack_up.py
 
 bench: .venv/installed-dev
-	tests/stack/programs.sh peers servers
+	tests/stack/programs.sh peers pi servers browser
 	$(BIN)/python -m bench $(ARGS)
 
 soak: .venv/installed-dev

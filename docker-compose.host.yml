@@ -4,20 +4,6 @@ services:
   sidecar:
     scale: 0
     volumes: !reset []
-  history-write:
-    scale: 0
-    volumes: !reset []
-  history-spans:
-    scale: 0
-    volumes: !reset []
-
-  # `make up` writes the host's own history to this folder.
-  history-load:
-    volumes:
-      - ./collector-config/history:/history
-    depends_on: !override
-      volume-owner:
-        condition: service_completed_successfully
 
   collector:
     ports:

@@ -6,37 +6,20 @@ x-server: &server
   restart: unless-stopped
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  environment: &direct
+    # Compose hands the user's Docker proxy to every container, and the services are not behind it.
+    NO_PROXY: &services localhost,127.0.0.1,collector,prometheus,alertmanager,jaeger
+    no_proxy: *services
   logging:
     driver: local # rotates, unlike the default
 
+# BusyBox's wget ignores `no_proxy`, hence `-Y off` in each check.
 x-check: &check
   interval: 15s
   timeout: 5s
   start_period: 2m
 
-x-sidecar: &sidecar
-  <<: *server
-  build: .
-  init: true
-  user: &user "${STACK_UID:-1000}:${STACK_GID:-1000}"
-  environment:
-    # Session files name each other by host path, so the container uses the same paths.
-    HOME: ${HOME}
-    TZ: ${TZ:-UTC}
-    OTEL_PI_HOST_LABEL: ${OTEL_PI_HOST_LABEL:-local}
-    OTEL_EXPORTER_OTLP_ENDPOINT: http://collector:4318
-    OTEL_EXPORTER_OTLP_PROTOCOL: http/protobuf
-    OTEL_METRIC_EXPORT_INTERVAL: "15000"
-  volumes:
-    - ledger:/state
-    # Only the sessions: the folder above them holds API keys.
-    - &sessions
-      type: bind
-      source: ${STACK_SESSIONS:-${HOME}/.pi/agent/sessions}
-      target: ${STACK_SESSIONS:-${HOME}/.pi/agent/sessions}
-      read_only: true
-      bind:
-        create_host_path: false
+x-user: &user "${STACK_UID:-1000}:${STACK_GID:-1000}"
 
 services:
   # A new volume belongs to root, and the user's id can change from one start to the next.
@@ -46,82 +29,59 @@ services:
     network_mode: none
     volumes:
       - ledger:/volumes/ledger
-      - history:/volumes/history
       - queue:/volumes/queue
       - metrics:/volumes/metrics
       - traces:/volumes/traces
 
-  # Past metrics are written and loaded once: before Prometheus has ever run, so nothing overlaps.
-  history-write:
-    <<: *sidecar
-    restart: "no"
-    network_mode: none
-    entrypoint: [sh, -c]
-    command:
-      - test -d /prometheus/wal || otel-pi backfill --no-spans --metrics /history --until today
-    volumes:
-      - ledger:/state
-      - *sessions
-      - history:/history
-      - metrics:/prometheus:ro
-    healthcheck:
-      disable: true
-    depends_on: &after-volumes
-      volume-owner:
-        condition: service_completed_successfully
-
-  history-load:
-    <<: *server
-    image: &prometheus prom/prometheus:v3.16.0
-    restart: "no"
-    user: *user
-    network_mode: none
-    entrypoint: [sh, /etc/otel-pi/load-history.sh]
-    command: [/history, /prometheus]
-    volumes:
-      - &config ./collector-config:/etc/otel-pi:ro
-      - history:/history
-      - metrics:/prometheus
-    depends_on:
-      history-write:
-        condition: service_completed_successfully
-
-  # Goes on from its cursor in the ledger, so later starts send nothing.
-  history-spans:
-    <<: *sidecar
-    restart: on-failure:20
-    command: [backfill]
-    healthcheck:
-      disable: true
-    depends_on:
-      sidecar:
-        condition: service_healthy # so that the newest runs go first
-
   # The health check is in the Dockerfile.
   sidecar:
-    <<: *sidecar
+    <<: *server
+    build: .
+    pull_policy: build # or a `git pull` would leave the old sidecar under new boards
+    init: true
+    user: *user
+    environment:
+      <<: *direct
+      # Session files name each other by host path, so the container uses the same paths.
+      HOME: ${HOME}
+      TZ: ${TZ:-UTC}
+      OTEL_PI_HOST_LABEL: ${OTEL_PI_HOST_LABEL:-local}
+      OTEL_EXPORTER_OTLP_ENDPOINT: http://collector:4318
+      OTEL_EXPORTER_OTLP_PROTOCOL: http/protobuf
+      OTEL_METRIC_EXPORT_INTERVAL: "15000"
+      OTEL_PI_BACKFILL: "true"
+    volumes:
+      - ledger:/state
+      # Only the sessions: the folder above them holds API keys.
+      - type: bind
+        source: ${STACK_SESSIONS:-${HOME}/.pi/agent/sessions}
+        target: ${STACK_SESSIONS:-${HOME}/.pi/agent/sessions}
+        read_only: true
+        bind:
+          create_host_path: false
     depends_on:
-      history-load:
-        condition: service_completed_successfully
       collector:
         condition: service_healthy
 
   collector:
     <<: *server
     build: collector-config/collector
+    pull_policy: build
     user: *user
     command: [--config=/etc/otel-pi/collector/collector.yml]
     volumes:
-      - *config
+      - &config ./collector-config:/etc/otel-pi:ro
       - queue:/var/lib/otelcol
     healthcheck:
       <<: *check
-      test: [CMD, /bin/wget, -qO, /dev/null, "http://127.0.0.1:13133/"]
-    depends_on: *after-volumes
+      test: [CMD, /bin/wget, -Y, "off", -qO, /dev/null, "http://127.0.0.1:13133/"]
+    depends_on: &after-volumes
+      volume-owner:
+        condition: service_completed_successfully
 
   prometheus:
     <<: *server
-    image: *prometheus
+    image: prom/prometheus:v3.16.0
     user: *user
     command:
       - --config.file=/etc/otel-pi/prometheus.yml
@@ -135,10 +95,8 @@ services:
       - metrics:/prometheus
     healthcheck:
       <<: *check
-      test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:9090/-/ready"]
-    depends_on:
-      history-load:
-        condition: service_completed_successfully
+      test: [CMD, wget, -Y, "off", -qO, /dev/null, "http://127.0.0.1:9090/-/ready"]
+    depends_on: *after-volumes
 
   alertmanager:
     <<: *server
@@ -154,7 +112,7 @@ services:
       - alerts:/alertmanager
     healthcheck:
       <<: *check
-      test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:9093/-/ready"]
+      test: [CMD, wget, -Y, "off", -qO, /dev/null, "http://127.0.0.1:9093/-/ready"]
 
   jaeger:
     <<: *server
@@ -167,17 +125,25 @@ services:
       - traces:/var/lib/jaeger
     healthcheck:
       <<: *check
-      test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:13133/status"]
+      test: [CMD, wget, -Y, "off", -qO, /dev/null, "http://127.0.0.1:13133/status"]
     depends_on: *after-volumes
 
   grafana:
     <<: *server
-    image: grafana/grafana:13.2.0
+    image: grafana/grafana:13.2.3
     environment:
+      <<: *direct
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
       GF_SECURITY_ADMIN_PASSWORD: ${STACK_GRAFANA_PASSWORD:-admin}
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/spend.json
+      # Each of these would call out to the internet.
+      GF_PLUGINS_PREINSTALL_DISABLED: "true"
+      GF_PLUGINS_PUBLIC_KEY_RETRIEVAL_DISABLED: "true"
+      GF_PLUGINS_PLUGIN_ADMIN_ENABLED: "false"
+      GF_SECURITY_DISABLE_GRAVATAR: "true"
+      GF_SNAPSHOTS_EXTERNAL_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
       GF_NEWS_NEWS_FEED_ENABLED: "false"
@@ -189,11 +155,10 @@ services:
       - grafana:/var/lib/grafana
     healthcheck:
       <<: *check
-      test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:3000/api/health"]
+      test: [CMD, wget, -Y, "off", -qO, /dev/null, "http://127.0.0.1:3000/api/health"]
 
 volumes:
   ledger:
-  history:
   queue:
   metrics:
   alerts:

@@ -1,12 +1,45 @@
 import argparse
 import os
 import platform
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from bench import commands, reading, service
-from bench.inputs import MANY_FILES, MANY_SERIES, SHAPES, history
+from bench import boards, commands, growth, jobs, page, reading, service
+from bench.inputs import MANY_FILES, MANY_SERIES, SHAPES, History, history
+from bench.service import Result
 
-PARTS = (*SHAPES, "commands", "service")
+
+def _sized(name: str, seed: int) -> History:
+    return history(name, SHAPES[name], seed)
+
+
+def _commands(seed: int) -> Iterator[Result]:
+    yield from commands.each(_sized("10MB", seed), _sized("1GB", seed))
+
+
+def _service(seed: int) -> Iterator[Result]:
+    gigabyte = _sized("1GB", seed)
+    for measure in (
+        commands.verdicts,
+        commands.backfill,
+        service.start_up,
+        service.append_to_scrape,
+    ):
+        yield from measure(gigabyte)
+    yield from service.large_scrape(history("many-series", MANY_SERIES, seed))
+    yield from service.bounded_scrape()
+    yield from service.idle(history("many-files", MANY_FILES, seed))
+
+
+# Each with the heading of its table.
+MEASURES: dict[str, tuple[str, Callable[[int], Iterable[Result]]]] = {
+    "commands": ("Command, at 10 MB and 1 GB", _commands),
+    "growth": ("Measure, at two sizes", growth.costs),
+    "service": ("Measure, at 1 GB", _service),
+    "page": ("View, at 1 GB", lambda seed: page.views(_sized("1GB", seed))),
+    "jobs": ("Job", lambda _: jobs.overhead()),
+    "boards": ("Boards", boards.spend_board),
+}
+PARTS = (*SHAPES, *MEASURES)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -24,30 +57,14 @@ def main() -> None:
     parts, seed = options.parts or PARTS, options.seed
     if unknown := set(parts) - set(PARTS):
         parser.error(f"unknown part: {', '.join(unknown)}")
-    print(f"{os.cpu_count()} cores, {platform.platform()}, Python {platform.python_version()}")
+    machine = f"{os.cpu_count()} cores of {reading.processor()}, {platform.system()}"
+    print(f"{machine}, Python {platform.python_version()}")
 
-    if inputs := [history(name, SHAPES[name], seed) for name in SHAPES if name in parts]:
+    if inputs := [_sized(name, seed) for name in SHAPES if name in parts]:
         print_table(reading.HEADINGS, (reading.measure(one, options.rounds) for one in inputs))
-    measures = []
-    if "commands" in parts:
-        gigabyte = history("1GB", SHAPES["1GB"], seed)
-        measures += [
-            commands.each(gigabyte),
-            commands.verdicts(gigabyte),
-            commands.backfill(gigabyte),
-        ]
-    if "service" in parts:
-        gigabyte = history("1GB", SHAPES["1GB"], seed)
-        measures += [
-            service.start_up(gigabyte),
-            service.append_to_scrape(gigabyte),
-            service.large_scrape(history("many-series", MANY_SERIES, seed)),
-            service.idle(history("many-files", MANY_FILES, seed)),
-        ]
-    if measures:
-        print_table(
-            ("Measure, at 1 GB", "Result", "Goal"), (row for rows in measures for row in rows)
-        )
+    for name, (heading, measure) in MEASURES.items():
+        if name in parts:
+            print_table((heading, "Result", "Goal"), measure(seed))
 
 
 main()

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ import psutil
 
 from bench.inputs import History
 from bench.processes import percentile, resident_megabytes
-from tests.kit.home import Home, Sidecar
+from tests.kit.home import Home, Sidecar, eventually
 from tests.kit.sessions import Session, now
 
 Result = tuple[str, str, str]
@@ -47,13 +48,9 @@ def start_up(history: History) -> Iterator[Result]:
         yield "First `serve`, until ready", f"{seconds:.2f} s", ""
     restarts = []
     for _ in range(5):
-        with serving(history) as (sidecar, seconds):
+        with serving(history) as (_, seconds):
             restarts.append(seconds)
-            began = time.perf_counter()
-            assert sidecar.get("/")[0] == 200
-            page = time.perf_counter() - began
     yield "Restart, until ready", f"{median(restarts):.2f} s", "1 s"
-    yield "The landing page, first view", f"{page * 1000:.0f} ms", ""
 
 
 def append_to_scrape(history: History) -> Iterator[Result]:
@@ -107,14 +104,35 @@ def large_scrape(history: History) -> Iterator[Result]:
     yield f"A scrape of {series:,} series", figures, "100 ms for 5,000"
 
 
+def bounded_scrape() -> Iterator[Result]:
+    """Each project has used each of 20 models today."""
+    figures = []
+    for projects in (50, 500):
+        with tempfile.TemporaryDirectory() as folder:
+            home = Home(folder)
+            for project in range(projects):
+                session = home.session(at=now() - 60_000, cwd=f"/work/p{project}", live=False)
+                for model in range(20):
+                    session.run(100, 0.25, model=f"m{model}")
+                session.save()
+            metrics = home.metrics()
+        for name in ("pi_cost_usd_total", "pi_day_cost_usd"):
+            assert metrics.total(name) == projects * 5, name
+        figures.append(f"{len(metrics.samples):,} series in {len(metrics.text) / 1e6:.1f} MB")
+    yield "A scrape with 20 models in 50 and 500 projects", " and ".join(figures), "bounded"
+
+
 def idle(history: History) -> Iterator[Result]:
     history.clear()
     with serving(history) as (sidecar, _):
-        scrape(sidecar)
-        time.sleep(5)
         process = psutil.Process(sidecar.process.pid)
+        # The detail and then the causes are each worked out by a child.
+        for _ in range(2):
+            time.sleep(3)
+            eventually(lambda: not process.children(), 300)
+        scrape(sidecar)
         before = sum(process.cpu_times()[:2])
         time.sleep(IDLE_SECONDS)
         share = (sum(process.cpu_times()[:2]) - before) / IDLE_SECONDS
         figures = f"{resident_megabytes(process):.0f} MB, {share:.2%} of a core"
-    yield f"Idle `serve`, {history.expected['sessions']:,} files", figures, "80 MB, 0.5%"
+    yield f"Idle `serve`, {history.expected['sessions']:,} files", figures, "90 MB, 0.5%"

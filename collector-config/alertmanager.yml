@@ -39,15 +39,15 @@ inhibit_rules:
   # A sidecar that is down also neither reads nor exports.
   - source_matchers: ['alertname="PiSidecarDown"']
     target_matchers: ['alertname=~"PiIngestStalled|PiExportBacklog"']
-    equal: [host]
+    equal: [host, machine]
   # The higher level of one budget says all that its lower levels do.
   - source_matchers: ['alertname="PiBudgetBlock"']
     target_matchers: ['alertname="PiBudgetDowngrade"']
-    equal: [host, scope]
+    equal: [host, machine, scope]
   - source_matchers: ['alertname=~"PiBudgetBlock|PiBudgetDowngrade"']
     target_matchers: ['alertname="PiBudgetWarn"']
-    equal: [host, scope]
+    equal: [host, machine, scope]
   # One outage at a provider trips all three.
   - source_matchers: ['alertname="PiModelErrorRateHigh"']
     target_matchers: ['alertname=~"PiRetryStorm|PiFailureStreak"']
-    equal: [host, agent, project]
+    equal: [host, machine, agent, project]

@@ -6,8 +6,8 @@ storage:
   tsdb:
     retention:
       time: 3y
-    # Accepts what the Collector queued during an outage.
-    out_of_order_time_window: 1d
+    # Accepts what the Collector queued during an outage, and its day-old repeats of past days.
+    out_of_order_time_window: 3d
 
 otlp:
   # Gives the names that the sidecar's /metrics has.

@@ -8,7 +8,7 @@ programs=$(tests/stack/programs.sh lint | tail -n 1)
 cache=$(dirname "$programs")
 export PATH=$programs:$PATH
 
-biome check "$@" otel_pi/guard/extension otel_pi/job tests/extension
+biome check "$@" otel_pi/guard/extension otel_pi/job tests/extension tests/stack/drawing
 
 mkdir -p build
 cat >build/tsconfig.json <<JSON

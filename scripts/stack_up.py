@@ -6,6 +6,7 @@ import argparse
 import json
 import os
 import re
+import secrets
 import shlex
 import shutil
 import socket
@@ -20,9 +21,9 @@ from otel_pi.ingest.discover import SPOOL
 from otel_pi.sessions.roots import DEFAULT_AGENT
 from otel_pi.settings import config_path, state_folder
 
-MOUNTS_FILE = "docker-compose.local.yml"
+LOCAL_FILE = "docker-compose.local.yml"
 OVERRIDES = {
-    "container": [MOUNTS_FILE],
+    "container": [],
     "host": ["docker-compose.host.yml"],
     "team": ["docker-compose.team.yml"],
     "remote-write": ["docker-compose.team.yml", "docker-compose.remote-write.yml"],
@@ -30,7 +31,13 @@ OVERRIDES = {
 PORTS = {"Grafana": 3000, "Prometheus": 9090, "Alertmanager": 9093, "Jaeger": 16686}
 # What docker-compose.yml uses when there is no .env.
 BARE_HOST_LABEL = "local"
-SIDECAR_SERVICES = ("sidecar", "history-write", "history-spans")
+SERVICES_WITH_MOUNTS = ("sidecar", "collector", "prometheus", "alertmanager", "jaeger", "grafana")
+# Grafana and Alertmanager read these under user ids of their own.
+READ_BY_OTHERS = (
+    "grafana/provisioning/**/*",
+    "grafana/dashboards/*",
+    "collector-config/alertmanager.yml",
+)
 
 _ASSIGNMENT = re.compile(r"\s*(?:export\s+)?(\w+)\s*=\s*(.*)")
 _QUOTED = re.compile(r"""'([^']*)'|"((?:\\.|[^"\\])*)\"""")
@@ -46,6 +53,16 @@ class Root:
 
     path: Path
     agent: str
+
+
+@dataclass(frozen=True)
+class Engine:
+    """What Docker is like here."""
+
+    is_rootless: bool = False
+    has_selinux: bool = False
+    # The stack already has its volumes.
+    has_started: bool = False
 
 
 def _warn(message: str) -> None:
@@ -96,20 +113,33 @@ def time_zone() -> str:
     return "UTC"
 
 
-def has_started_before(settings: Mapping[str, str]) -> bool:
-    """Return whether the stack already has a volume of metrics."""
+def _docker(*words: str) -> str:
+    done = subprocess.run(["docker", *words], capture_output=True, text=True, check=False)
+    if done.returncode:
+        said = done.stderr.strip().partition("\n")[0]
+        raise StackError(f"Docker does not answer; start it and try again ({said})")
+    return done.stdout
+
+
+def engine_of(settings: Mapping[str, str]) -> Engine:
+    """A daemon that is stopped must not be taken for one that has never run the stack."""
+    if not shutil.which("docker"):
+        return Engine()
+    volumes = _docker("volume", "ls", "--quiet").split()
+    security = _docker("info", "--format", "{{json .SecurityOptions}}")
     project = settings.get("COMPOSE_PROJECT_NAME") or "otel-pi"
-    command = ["docker", "volume", "inspect", f"{project}_metrics"]
-    return bool(shutil.which("docker")) and (
-        subprocess.run(command, capture_output=True, check=False).returncode == 0
+    return Engine(
+        "name=rootless" in security, "name=selinux" in security, f"{project}_metrics" in volumes
     )
 
 
-def first_host_label(settings: Mapping[str, str]) -> str:
-    """Return the host label for a stack whose .env names none."""
-    # A bare `docker compose up` stored this month's spend under its own label.
-    # Under a second one, the boards would count it twice.
-    return BARE_HOST_LABEL if has_started_before(settings) else socket.gethostname()
+def open_to_containers(directory: Path) -> None:
+    """A clone made under umask 077 is closed to them. Its own folder stays as it is."""
+    for found in (path for pattern in READ_BY_OTHERS for path in directory.glob(pattern)):
+        for path in (found, *found.parents[: len(found.relative_to(directory).parts) - 1]):
+            wanted = 0o055 if path.is_dir() else 0o044
+            if (mode := path.stat().st_mode) & wanted != wanted:
+                path.chmod(mode | wanted)
 
 
 def _otel_pi() -> str:
@@ -158,10 +188,10 @@ def own_folder(folder: str, *below: str) -> Path:
     return path
 
 
-def mounts_override(roots: Sequence[Root], config_dir: Path) -> str:
-    """Return a Compose file that shows the sidecar its roots and its settings."""
+def sidecar_mounts(roots: Sequence[Root], config_dir: Path) -> dict[str, object]:
+    """Return what shows the sidecar its roots and its settings."""
     mounts = [(root.path, root.path) for root in roots] + [(config_dir, Path("/config/otel-pi"))]
-    sidecar = {
+    return {
         "environment": {
             "OTEL_PI_ROOTS": os.pathsep.join(f"{root.agent}={root.path}" for root in roots)
         },
@@ -176,8 +206,15 @@ def mounts_override(roots: Sequence[Root], config_dir: Path) -> str:
             for source, target in mounts
         ],
     }
+
+
+def local_override(sidecar: Mapping[str, object], engine: Engine) -> str:
+    """Return the Compose file for this machine."""
+    # A `z` on each mount would do too, but would relabel the user's own sessions.
+    unlabelled = {"security_opt": ["label=disable"]} if engine.has_selinux else {}
+    services = {name: dict[str, object](unlabelled) for name in SERVICES_WITH_MOUNTS}
+    services["sidecar"] |= sidecar
     # JSON is YAML, and Compose reads $$ as a literal $.
-    services = dict.fromkeys(SIDECAR_SERVICES, sidecar)
     body = json.dumps({"services": services}, indent=2, ensure_ascii=False)
     header = "# Rewritten by `make up`. Put your own changes in docker-compose.override.yml."
     return f"{header}\n{body.replace('$', '$$')}\n"
@@ -193,39 +230,42 @@ def configure(directory: Path, mode: str | None) -> dict[str, str]:
     if mode not in OVERRIDES:
         raise StackError(f"STACK_MODE is {mode!r}; choose from {', '.join(OVERRIDES)}")
 
-    files = ["docker-compose.yml", *OVERRIDES[mode]]
+    files = ["docker-compose.yml", *OVERRIDES[mode], LOCAL_FILE]
     # Compose stops looking for this file once COMPOSE_FILE is set.
     if (directory / "docker-compose.override.yml").exists():
         files.append("docker-compose.override.yml")
+    engine, sidecar = engine_of(settings), {}
+    # A bare `docker compose up` has sent its history under its own label, and a second label would
+    # be a second host.
+    first_label = BARE_HOST_LABEL if engine.has_started else socket.gethostname()
     values = {
         "COMPOSE_FILE": os.pathsep.join(files),
         "STACK_MODE": mode,
-        "STACK_UID": str(os.getuid()),
-        "STACK_GID": str(os.getgid()),
+        # Under rootless Docker, the user's files belong to the container's root.
+        "STACK_UID": "0" if engine.is_rootless else str(os.getuid()),
+        "STACK_GID": "0" if engine.is_rootless else str(os.getgid()),
         "TZ": time_zone(),
-        "OTEL_PI_HOST_LABEL": settings.get("OTEL_PI_HOST_LABEL") or first_host_label(settings),
+        "OTEL_PI_HOST_LABEL": settings.get("OTEL_PI_HOST_LABEL") or first_label,
     }
+    # Grafana reads it at its first start only.
+    if not (engine.has_started or settings.get("STACK_GRAFANA_PASSWORD")):
+        values["STACK_GRAFANA_PASSWORD"] = secrets.token_urlsafe(18)
     if mode == "container":
         roots = find_roots()
         # The guard keeps the numbers of `--no-session` runs here, beside the host's own ledger.
         spool = Root(own_folder(state_folder(), SPOOL).resolve(), DEFAULT_AGENT)
         roots += [] if spool in roots else [spool]
         config_dir = own_folder(os.path.dirname(config_path()))
-        (directory / MOUNTS_FILE).write_text(mounts_override(roots, config_dir), encoding="utf-8")
+        sidecar = sidecar_mounts(roots, config_dir)
         # Replaces the default mount, which fails where Pi's own folder does not exist.
         values["STACK_SESSIONS"] = str(roots[0].path)
 
-    env_file.touch(mode=0o600)
+    (directory / LOCAL_FILE).write_text(local_override(sidecar, engine), encoding="utf-8")
+    open_to_containers(directory)
+    env_file.touch()
+    env_file.chmod(0o600)
     env_file.write_text(update_env(text, values), encoding="utf-8")
     return {**settings, **values}
-
-
-def write_host_history(directory: Path, settings: Mapping[str, str]) -> None:
-    """Write past metrics from this machine's ledger, which the live ones will come from too."""
-    folder = directory / "collector-config" / "history"
-    command = [_otel_pi(), "backfill", "--no-spans", "--metrics", str(folder), "--until", "today"]
-    env = {**os.environ, "OTEL_PI_HOST_LABEL": settings["OTEL_PI_HOST_LABEL"]}
-    subprocess.run(command, env=env, stdout=subprocess.DEVNULL, check=True)
 
 
 def start(directory: Path, settings: Mapping[str, str]) -> None:
@@ -234,7 +274,7 @@ def start(directory: Path, settings: Mapping[str, str]) -> None:
         raise StackError("docker is not on PATH: install Docker with its Compose plugin")
     # The shell's own TZ or COMPOSE_FILE would otherwise win over what was just written.
     env = {**os.environ, **{name: settings[name] for name in ("TZ", "COMPOSE_FILE")}}
-    command = ["docker", "compose", "up", "--detach", "--build"]
+    command = ["docker", "compose", "up", "--detach", "--remove-orphans"]
     subprocess.run(command, cwd=directory, env=env, check=True)
 
 
@@ -244,13 +284,15 @@ def summary(settings: Mapping[str, str]) -> str:
         f"{name:<13} http://localhost:{settings.get(f'STACK_{name.upper()}_PORT') or port}"
         for name, port in PORTS.items()
     ]
+    if settings.get("STACK_GRAFANA_PASSWORD"):
+        lines.append("To edit boards, sign in as admin with STACK_GRAFANA_PASSWORD from .env.")
     if settings["STACK_MODE"] == "host":
         lines += [
             "\nNow run the sidecar on this machine:",
             f"  OTEL_PI_HOST_LABEL={shlex.quote(settings['OTEL_PI_HOST_LABEL'])} \\",
             "  OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318 \\",
-            f"  OTEL_METRIC_EXPORT_INTERVAL=15000 {shlex.quote(_otel_pi())} serve",
-            "With the same variables, `otel-pi backfill` sends the spans of older runs.",
+            "  OTEL_METRIC_EXPORT_INTERVAL=15000 OTEL_PI_BACKFILL=true \\",
+            f"  {shlex.quote(_otel_pi())} serve",
         ]
     elif settings["STACK_MODE"] != "container":
         address = settings.get("STACK_GATEWAY_ADDRESS") or "127.0.0.1"
@@ -274,8 +316,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     try:
         settings = configure(args.directory, args.mode)
-        if settings["STACK_MODE"] == "host" and not has_started_before(settings):
-            write_host_history(args.directory, settings)
         if not args.no_start:
             start(args.directory, settings)
     except (StackError, OSError, subprocess.CalledProcessError) as error:

@@ -85,7 +85,7 @@ def test_each_dollar_and_token_is_in_one_series_of_its_day(books, store):
         "delegated/metered": 0.5,
         "direct/metered": 4,
     }
-    assert store.sums("tag_team", "tag_cost_centre") == {"payments/": 2.5, "payments/7": 4}
+    assert store.sums("tag_team", "tag_cost_centre") == {"payments/unknown": 2.5, "payments/7": 4}
     assert store.sums("day", name="pi_day_cause_cost_usd") == store.sums("day")
     assert store.sums("session_id", name="pi_day_session_cost_usd")[session.id] == 2.5
     assert store.sums("type", name="pi_day_tokens")["cache_read"] == 30

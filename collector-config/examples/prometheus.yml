@@ -5,7 +5,7 @@ scrape_configs:
     scrape_interval: 15s
     static_configs:
       - targets: ["127.0.0.1:9464"]
-    # `host` already names the source, and loaded history has no instance.
+    # `host` already names the sender, and a new address must not count its past again.
     metric_relabel_configs:
       - action: labeldrop
         regex: instance

@@ -26,14 +26,14 @@ groups:
       # Old sessions that turn up late raise counters too, so they also need recent activity.
       - alert: PiToolErrorRateHigh
         expr: |
-          sum by (host, agent, project, tool) (
+          sum by (host, machine, agent, project, tool) (
             pi_tool_errors_total - min_over_time(pi_tool_errors_total[15m])
           ) / (
-            sum by (host, agent, project, tool) (
+            sum by (host, machine, agent, project, tool) (
               pi_tool_calls_total - min_over_time(pi_tool_calls_total[15m])
             ) >= 5
           ) > 0.2
-          and on (host, agent, project) pi_session_last_activity_time_seconds > time() - 900
+          and on (host, machine, agent, project) pi_session_last_activity_time_seconds > time() - 900
         labels: { severity: warning }
         annotations:
           summary: >-
@@ -42,14 +42,14 @@ groups:
 
       - alert: PiModelErrorRateHigh
         expr: |
-          sum by (host, agent, project, provider, model) (
+          sum by (host, machine, agent, project, provider, model) (
             pi_model_errors_total - min_over_time(pi_model_errors_total[15m])
           ) / (
-            sum by (host, agent, project, provider, model) (
+            sum by (host, machine, agent, project, provider, model) (
               pi_turns_total - min_over_time(pi_turns_total[15m])
             ) >= 5
           ) > 0.2
-          and on (host, agent, project) pi_session_last_activity_time_seconds > time() - 900
+          and on (host, machine, agent, project) pi_session_last_activity_time_seconds > time() - 900
         labels: { severity: warning }
         annotations:
           summary: >-
@@ -62,12 +62,12 @@ groups:
       - alert: PiCacheMissesHigh
         expr: |
           (
-            sum by (host, agent, project) (
+            sum by (host, machine, agent, project) (
               pi_cache_miss_cost_usd_total - min_over_time(pi_cache_miss_cost_usd_total[1h])
             ) >= 1
-          ) / sum by (host, agent, project) (pi_spend_usd{window="hour"}) > 0.3
-          and on (host, agent, project) pi_spend_usd{window="hour", billing="metered"} > 0
-          and on (host, agent, project) pi_session_last_activity_time_seconds > time() - 900
+          ) / sum by (host, machine, agent, project) (pi_spend_usd{window="hour"}) > 0.3
+          and on (host, machine, agent, project) pi_spend_usd{window="hour", billing="metered"} > 0
+          and on (host, machine, agent, project) pi_session_last_activity_time_seconds > time() - 900
         labels: { severity: warning }
         annotations:
           summary: >-

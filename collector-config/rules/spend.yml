@@ -3,7 +3,7 @@ groups:
   - name: otel-pi-spend
     rules:
       - alert: PiSpendRateHigh
-        expr: sum by (host) (pi_spend_usd{window="hour", billing="metered"}) > 5
+        expr: sum by (host, machine) (pi_spend_usd{window="hour", billing="metered"}) > 5
         for: 10m
         labels: { severity: warning }
         annotations:
@@ -11,8 +11,8 @@ groups:
 
       - alert: PiUnpricedSpend
         expr: |
-          sum by (host, provider, model) (pi_spend_unpriced_calls{window="hour"}) > 0
-          unless on (host, provider) pi_spend_usd{window="hour", billing="subscription"}
+          sum by (host, machine, provider, model) (pi_spend_unpriced_calls{window="hour"}) > 0
+          unless on (host, machine, provider) pi_spend_usd{window="hour", billing="subscription"}
         for: 5m
         labels: { severity: info }
         annotations:
@@ -22,7 +22,7 @@ groups:
 
       # A host has budget series only once a budget is set or the guard is installed.
       - alert: PiBudgetWarn
-        expr: pi_budget_spend_usd >= on (host, scope) pi_budget_limit_usd{level="warn"}
+        expr: pi_budget_spend_usd >= on (host, machine, scope) pi_budget_limit_usd{level="warn"}
         labels: { severity: info }
         annotations:
           summary: >-
@@ -30,7 +30,7 @@ groups:
             level of its {{ $labels.scope }} budget
 
       - alert: PiBudgetDowngrade
-        expr: pi_budget_spend_usd >= on (host, scope) pi_budget_limit_usd{level="downgrade"}
+        expr: pi_budget_spend_usd >= on (host, machine, scope) pi_budget_limit_usd{level="downgrade"}
         labels: { severity: warning }
         annotations:
           summary: >-
@@ -38,7 +38,7 @@ groups:
             level of its {{ $labels.scope }} budget
 
       - alert: PiBudgetBlock
-        expr: pi_budget_spend_usd >= on (host, scope) pi_budget_limit_usd{level="block"}
+        expr: pi_budget_spend_usd >= on (host, machine, scope) pi_budget_limit_usd{level="block"}
         labels: { severity: critical }
         annotations:
           summary: >-

@@ -5,13 +5,14 @@ from grafana.generator.panels import (
     SECONDS,
     Board,
     Column,
-    bars,
     board,
     lines,
     stat,
     table,
 )
-from otel_pi.telemetry.metrics.catalogue.money import SPEND_INCOMPLETE, SPEND_UNPRICED
+from otel_pi.telemetry.metrics.catalogue.days import (
+    DAY_UNCOUNTED,
+)
 from otel_pi.telemetry.metrics.catalogue.sidecar import (
     BUILD_INFO,
     DISCARDED_SPANS,
@@ -24,31 +25,34 @@ from otel_pi.telemetry.metrics.catalogue.sidecar import (
     UNREADABLE,
 )
 
+_OFF = "No host is on"
+_WAS_OFF = "No host has reported in these hours"
+
 
 def build() -> Board:
     info = q.select(BUILD_INFO)
-    seen = f"max by (host) ({q.last_seen(info, '$__range')})"
-    quiet = f"count({seen} unless on (host) {info})"
+    # The offset takes in the step that is still open.
+    seen = f"max by ({q.SENDER}) (max_over_time(timestamp({info})[$__range:5m] offset -5m))"
     lag, backlog = q.select(LAG), q.select(EXPORT_BACKLOG)
-    unreadable = q.select(UNREADABLE)
-    files = f"{q.newest(BUILD_INFO)} * on (host) group_left () {q.select(FILES)}"
+    unreadable, skipped = q.select(UNREADABLE), q.select(SKIPPED_LINES)
+    files = f"({q.newest(BUILD_INFO)}) * on ({q.SENDER}) group_left () {FILES.prometheus_name}"
     return board(
         "Sidecar health",
         "Can the numbers be trusted? Only the last panel has agents, projects and models to "
         "filter.",
-        "24h",
         [
             stat(
                 "Hosts reporting",
-                "Hosts that pushed in the last five minutes.",
+                "Hosts that reported in the last five minutes.",
                 COUNT,
-                q.or_zero(f"count(count by (host) ({info}))", seen),
+                q.or_zero(f"count(count by ({q.SENDER}) ({info}))"),
             ),
             stat(
                 "Hosts gone quiet",
-                "Hosts that pushed in the time range, but not in the last five minutes.",
+                "Hosts that reported in the time range, but not in the last five minutes. A job of "
+                "`otel-pi run` is none.",
                 COUNT,
-                q.or_zero(quiet, seen),
+                q.or_zero(f"count({seen} unless on ({q.SENDER}) {info})"),
                 warn_at=1,
             ),
             stat(
@@ -56,6 +60,7 @@ def build() -> Board:
                 "The longest that any sidecar's reading is overdue.",
                 SECONDS,
                 f"max({lag})",
+                _OFF,
                 warn_at=60,
             ),
             stat(
@@ -63,6 +68,7 @@ def build() -> Board:
                 "Entries whose spans have yet to be delivered.",
                 COUNT,
                 q.total(backlog),
+                _OFF,
                 warn_at=1000,
             ),
             stat(
@@ -70,31 +76,30 @@ def build() -> Board:
                 "Files and folders whose spend is missing. The sidecar's log names them.",
                 COUNT,
                 q.total(unreadable),
+                _OFF,
                 warn_at=1,
             ),
             stat(
                 "Skipped lines",
                 "Lines that were skipped, or of which a field was, since each ledger was made.",
                 COUNT,
-                q.total(q.select(SKIPPED_LINES)),
+                q.total(skipped),
+                _OFF,
                 warn_at=1,
             ),
         ],
         [
             table(
                 "Hosts",
-                "Every host that pushed in the time range. One that has gone quiet has only its "
+                "Every host that reported in the time range. One that has gone quiet has only its "
                 "last time.",
-                "host, version",
-                Column("Last push", AGO, f"{seen} * 1000"),
-                Column(
-                    "Files",
-                    COUNT,
-                    q.total(files, "host, version"),
-                ),
-                Column("Unreadable", COUNT, q.total(unreadable, "host")),
-                Column("Lag", SECONDS, q.total(lag, "host")),
-                Column("Backlog", COUNT, q.total(backlog, "host")),
+                f"{q.SENDER}, version",
+                Column("Last report", AGO, f"{seen} * 1000"),
+                Column("Files", COUNT, q.total(files, f"{q.SENDER}, version")),
+                Column("Unreadable", COUNT, q.total(unreadable, q.SENDER)),
+                Column("Lag", SECONDS, q.total(lag, q.SENDER)),
+                Column("Backlog", COUNT, q.total(backlog, q.SENDER)),
+                empty="No host has reported in this range",
             ),
         ],
         [
@@ -103,22 +108,25 @@ def build() -> Board:
                 "How long reading has been overdue or failing.",
                 SECONDS,
                 {"{{host}}": lag},
+                _WAS_OFF,
             ),
             lines(
                 "Export backlog by host",
                 "It grows while the receiver is away, and nothing is lost.",
                 COUNT,
                 {"{{host}}": backlog},
+                _WAS_OFF,
             ),
-            bars(
+            lines(
                 "Export",
                 "Spans that a receiver accepted or rejected for good, and requests that failed.",
                 COUNT,
                 {
-                    "spans accepted": q.growth_by_step(EXPORTED_SPANS),
-                    "spans rejected": q.growth_by_step(DISCARDED_SPANS),
-                    "failed requests, {{signal}}": q.growth_by_step(EXPORT_FAILURES, "signal"),
+                    "spans accepted": q.rise_by_step(EXPORTED_SPANS),
+                    "spans rejected": q.rise_by_step(DISCARDED_SPANS),
+                    "failed requests, {{signal}}": q.rise_by_step(EXPORT_FAILURES, "signal"),
                 },
+                "Nothing was exported in these hours",
             ),
         ],
         [
@@ -126,29 +134,19 @@ def build() -> Board:
                 "Skipped lines by reason",
                 "Since each ledger was made.",
                 "host, reason",
-                Column(
-                    "Lines",
-                    COUNT,
-                    q.total(q.select(SKIPPED_LINES), "host, reason") + " > 0",
-                ),
-                empty="None",
+                Column("Lines", COUNT, q.total(skipped, "host, reason") + " > 0"),
+                empty="No reporting host has skipped a line",
             ),
             table(
-                "Calls missing from this month's cost",
-                "Calls with no price, and calls whose usage was not recorded. Both make cost a "
-                "lower bound.",
-                "project, provider, model",
+                "Missing from the cost",
+                "Calls with no price or no usage, and sessions that could not be read whole. Each "
+                "makes cost a lower bound.",
+                "project, model, reason",
                 Column(
-                    "No price",
-                    COUNT,
-                    q.in_period(SPEND_UNPRICED, "month", "project, provider, model") + " > 0",
+                    "Count", COUNT, q.summed(DAY_UNCOUNTED, by="project, model, reason") + " > 0"
                 ),
-                Column(
-                    "No usage",
-                    COUNT,
-                    q.in_period(SPEND_INCOMPLETE, "month", "project, provider, model") + " > 0",
-                ),
-                empty="None",
+                empty="Nothing is missing in this range",
             ),
         ],
+        since="now-24h",
     )

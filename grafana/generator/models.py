@@ -6,96 +6,133 @@ from grafana.generator.panels import (
     Board,
     Column,
     Panel,
-    bars,
     board,
+    by_day,
     lines,
     stat,
     table,
 )
-from otel_pi.telemetry.metrics.catalogue.runs import (
-    CLIENT_DURATION,
-    COMPACTION_FAILURES,
-    COMPACTIONS,
-    FIRST_TOKEN,
-    MODEL_ERRORS,
-    RETRIES,
-    TOOL_DURATION,
-    TURN_DURATION,
+from otel_pi.telemetry.metrics.catalogue.days import (
+    DAY_EVENTS,
+    DAY_REQUEST_TIME,
+    DAY_REQUESTS,
+    DAY_TOOL_CALLS,
+    DAY_TOOL_TIME,
 )
-from otel_pi.telemetry.metrics.catalogue.sidecar import BUILD_INFO
-from otel_pi.telemetry.metrics.catalogue.usage import TOOL_CALLS, TOOL_ERRORS, TURNS
+from otel_pi.telemetry.metrics.catalogue.runs import CLIENT_DURATION, FIRST_TOKEN, TURN_DURATION
 from otel_pi.telemetry.metrics.metric import Metric
 
-_NO_PROJECT = "The project filter does not apply."
 _REQUESTS = "The agent and project filters do not apply."
+_FAILED, _TOOL_FAILED, _RETRY = 'error_type!=""', 'outcome="error"', 'event="retry"'
 
 
-def _failing(errors: Metric, calls: Metric, by: str = "") -> str:
-    made = q.growth(calls, by)
-    return q.ratio(f"{q.growth(errors, by)} or 0 * {made}", made)
+def _share(metric: Metric, matcher: str) -> str:
+    return q.ratio(f"({q.or_zero(q.summed(metric, matcher))})", q.summed(metric))
 
 
-def _percentiles(title: str, description: str, metric: Metric) -> Panel:
+def _percentiles(title: str, description: str, metric: Metric, empty: str) -> Panel:
     queries = {
         f"p{percent}": q.percentile(percent / 100, metric, over="$__rate_interval")
         for percent in (50, 95, 99)
     }
-    return lines(
-        title, f"{description} A dot links to its trace.", SECONDS, queries, "5m", exemplars=True
-    )
+    return lines(title, f"{description} A dot links to its trace.", SECONDS, queries, empty, True)
 
 
-def _by_model(share: float) -> str:
-    latency = q.percentile(share, CLIENT_DURATION, "gen_ai_response_model")
-    return q.total(
-        f'label_replace({latency}, "model", "$1", "gen_ai_response_model", "(.*)")', "model"
-    )
+def _count(title: str, metric: Metric, by: str, *matchers: str) -> Column:
+    return Column(title, COUNT, q.summed(metric, *matchers, by=by) + " > 0")
+
+
+def _mean(seconds: Metric, calls: Metric, by: str) -> Column:
+    return Column("Mean time", SECONDS, q.ratio(q.summed(seconds, by=by), q.summed(calls, by=by)))
 
 
 def build() -> Board:
-    reporting = q.select(BUILD_INFO)
+    quiet = "No request in these hours"
     return board(
         "Models and tools",
         "What is slow, and what fails?",
-        "24h",
         [
             stat(
                 "Median request",
-                f"Half of the model requests took less than this. {_REQUESTS}",
+                f"Of all requests ever made on the hosts that are reporting. {_REQUESTS}",
                 SECONDS,
                 q.percentile(0.5, CLIENT_DURATION),
+                "No host is on",
             ),
             stat(
                 "Slow request (p95)",
-                f"One model request in twenty took longer than this. {_REQUESTS}",
+                f"One in twenty of those requests took longer. {_REQUESTS}",
                 SECONDS,
                 q.percentile(0.95, CLIENT_DURATION),
+                "No host is on",
             ),
             stat(
                 "Model errors",
                 "The share of model requests that failed.",
                 SHARE,
-                _failing(MODEL_ERRORS, TURNS),
+                _share(DAY_REQUESTS, _FAILED),
+                "No requests",
                 warn_at=0.2,
             ),
             stat(
                 "Tool errors",
                 "The share of tool calls whose result was an error.",
                 SHARE,
-                _failing(TOOL_ERRORS, TOOL_CALLS),
+                _share(DAY_TOOL_CALLS, _TOOL_FAILED),
+                "No tool calls",
                 warn_at=0.2,
             ),
             stat(
                 "Retries",
                 "Model requests that repeated a failed one.",
                 COUNT,
-                q.or_zero(q.growth(RETRIES), reporting),
+                q.or_zero(q.summed(DAY_EVENTS, _RETRY)),
             ),
             stat(
                 "Compactions",
                 "How often a context was compacted.",
                 COUNT,
-                q.or_zero(q.growth(COMPACTIONS), reporting),
+                q.or_zero(q.summed(DAY_EVENTS, 'event="compaction"')),
+            ),
+        ],
+        [
+            table(
+                "Models",
+                "Requests in the time range.",
+                "model",
+                _count("Requests", DAY_REQUESTS, "model"),
+                _count("Failed", DAY_REQUESTS, "model", _FAILED),
+                _count("Retries", DAY_EVENTS, "model", _RETRY),
+                _mean(DAY_REQUEST_TIME, DAY_REQUESTS, "model"),
+            ),
+            table(
+                "Tools",
+                "Calls in the time range, by the time that they took in all. Before Pi 1.1 times "
+                "are upper bounds. The model filter does not apply.",
+                "tool",
+                Column("Total time", SECONDS, q.summed(DAY_TOOL_TIME, by="tool") + " > 0"),
+                _count("Calls", DAY_TOOL_CALLS, "tool"),
+                _count("Failed", DAY_TOOL_CALLS, "tool", _TOOL_FAILED),
+                _mean(DAY_TOOL_TIME, DAY_TOOL_CALLS, "tool"),
+                empty="No tool calls in this range",
+            ),
+        ],
+        [
+            by_day(
+                "Model errors by class",
+                "Model requests that failed.",
+                COUNT,
+                q.summed(DAY_REQUESTS, _FAILED, by="day, error_type") + " > 0",
+                "error_type",
+                "No request failed in this range",
+            ),
+            table(
+                "Compactions by reason",
+                "Those that failed or were aborted need the Pi extension.",
+                "name",
+                _count("Done", DAY_EVENTS, "name", 'event="compaction"'),
+                _count("Failed", DAY_EVENTS, "name", 'event="failed_compaction"'),
+                empty="No compactions in this range",
             ),
         ],
         [
@@ -103,62 +140,19 @@ def build() -> Board:
                 "Request latency",
                 f"From a model request to the end of its reply. {_REQUESTS}",
                 CLIENT_DURATION,
+                quiet,
             ),
             _percentiles(
-                "Time to first token", f"Needs the Pi extension. {_NO_PROJECT}", FIRST_TOKEN
+                "Time to first token",
+                "The project filter does not apply.",
+                FIRST_TOKEN,
+                "Needs the Pi extension, and a request in these hours",
             ),
             _percentiles(
                 "Turn duration",
                 "From a model request to the last result of its tools.",
                 TURN_DURATION,
-            ),
-        ],
-        [
-            table(
-                "Models",
-                "Requests in the time range. The agent and project filters do not apply to the "
-                "two latencies.",
-                "model",
-                Column("Requests", COUNT, q.growth(TURNS, "model") + " > 0"),
-                Column("Failed", SHARE, _failing(MODEL_ERRORS, TURNS, "model")),
-                Column("Retries", COUNT, q.growth(RETRIES, "model") + " > 0"),
-                Column("Median", SECONDS, _by_model(0.5)),
-                Column("p95", SECONDS, _by_model(0.95)),
-            ),
-        ],
-        [
-            bars(
-                "Model errors by class",
-                "Model requests that failed.",
-                COUNT,
-                {"{{error_type}}": q.growth_by_step(MODEL_ERRORS, "error_type") + " > 0"},
-            ),
-            bars(
-                "Compactions by reason",
-                "Compactions, and those that failed or were aborted, which need the Pi extension.",
-                COUNT,
-                {
-                    "{{reason}}": q.growth_by_step(COMPACTIONS, "reason") + " > 0",
-                    "{{reason}}, failed": q.growth_by_step(COMPACTION_FAILURES, "reason") + " > 0",
-                },
-            ),
-        ],
-        [
-            table(
-                "Slowest tools",
-                "Run times, which are upper bounds before Pi 1.1. The project and model filters "
-                "do not apply.",
-                "tool",
-                Column("p95", SECONDS, q.percentile(0.95, TOOL_DURATION, "tool")),
-                Column("Median", SECONDS, q.percentile(0.5, TOOL_DURATION, "tool")),
-            ),
-            table(
-                "Most failing tools",
-                "Tool calls whose result was an error. The model filter does not apply.",
-                "tool",
-                Column("Errors", COUNT, q.growth(TOOL_ERRORS, "tool") + " > 0"),
-                Column("Calls", COUNT, q.growth(TOOL_CALLS, "tool") + " > 0"),
-                Column("Failed", SHARE, _failing(TOOL_ERRORS, TOOL_CALLS, "tool")),
+                quiet,
             ),
         ],
     )

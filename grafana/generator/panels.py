@@ -13,16 +13,17 @@ from grafana_foundation_sdk.models import common as style
 from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from grafana.generator.promql import FILTERS
-from otel_pi.telemetry.metrics.catalogue.money import SPEND_WINDOW_END
-from otel_pi.telemetry.metrics.catalogue.usage import TOKENS
+from grafana.generator.variables import PROMETHEUS, Variable, of_every_board
 
 Board = dashboard.Dashboard
 Panel = stat_panel.Panel | table_panel.Panel | series_panel.Panel
 
-PROMETHEUS = style.DataSourceRef("prometheus", "prometheus")
 WIDTH = 24
 TAG = "otel-pi"
+# In pixels. Labels share what the others leave.
+NARROWEST_COLUMN, SESSION_COLUMN = 70, 320
+NO_USAGE = "No usage in this range"
+NONE_ACTIVE = "No session is active"
 
 # Grafana's own currency unit would shorten $2694.03 to $2.69K.
 DOLLARS = "prefix:$"
@@ -55,9 +56,18 @@ def _query(index: int, expression: str) -> prometheus.Dataquery:
     )
 
 
-def _describe(panel: Any, title: str, description: str, unit: str, height: int) -> Any:
-    panel.title(title).description(description).datasource(PROMETHEUS).unit(unit).height(height)
-    return panel.decimals(_DECIMALS[unit]) if unit in _DECIMALS else panel
+def _describe(panel: Any, title: str, description: str, empty: str, height: int) -> Any:
+    """`empty` is shown in the place of data, and says why there is none."""
+    panel.title(title).description(description).datasource(PROMETHEUS)
+    return panel.no_value(empty).height(height)
+
+
+def _in_unit(panel: Any, unit: str) -> Any:
+    return panel.unit(unit).decimals(_DECIMALS[unit]) if unit in _DECIMALS else panel.unit(unit)
+
+
+def _transform(panel: Any, kind: str, **options: object) -> None:
+    panel.with_transformation(model.DataTransformerConfig(kind, options=options))
 
 
 def _colours(base: str, warn_at: float | None = None) -> dashboard.ThresholdsConfig:
@@ -68,30 +78,24 @@ def _colours(base: str, warn_at: float | None = None) -> dashboard.ThresholdsCon
 
 
 def stat(
-    title: str, description: str, unit: str, query: str, warn_at: float | None = None
+    title: str,
+    description: str,
+    unit: str,
+    query: str,
+    empty: str = NO_USAGE,
+    warn_at: float | None = None,
 ) -> Panel:
     return (
-        _describe(stat_panel.Panel(), title, description, unit, height=4)
+        _in_unit(_describe(stat_panel.Panel(), title, description, empty, height=3), unit)
         .with_target(_query(0, query).instant())
         .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
         .graph_mode(style.BigValueGraphMode.NONE)
+        .text(common.VizTextDisplayOptions().value_size(28))
         .thresholds(_colours("text", warn_at))
     )
 
 
-def lines(
-    title: str,
-    description: str,
-    unit: str,
-    queries: Mapping[str, str],
-    step: str = "1m",
-    exemplars: bool = False,
-) -> Panel:
-    """`queries` maps each legend to its query."""
-    targets = [
-        _query(index, query).range().legend_format(legend).exemplar(exemplars)
-        for index, (legend, query) in enumerate(queries.items())
-    ]
+def _graph(title: str, description: str, unit: str, empty: str) -> Any:
     legend = (
         common.VizLegendOptions()
         .show_legend(True)
@@ -104,42 +108,72 @@ def lines(
         .sort(style.SortOrder.DESCENDING)
         .hide_zeros(True)
     )
-    return (
-        _describe(series_panel.Panel(), title, description, unit, height=9)
-        .targets(targets)
-        .interval(step)
-        .min(0)
-        .legend(legend)
-        .tooltip(tooltip)
-    )
+    panel = _describe(series_panel.Panel(), title, description, empty, height=9)
+    return _in_unit(panel, unit).min(0).legend(legend).tooltip(tooltip)
 
 
-def bars(
-    title: str, description: str, unit: str, queries: Mapping[str, str], step: str = "15m"
+def lines(
+    title: str,
+    description: str,
+    unit: str,
+    queries: Mapping[str, str],
+    empty: str,
+    exemplars: bool = False,
 ) -> Panel:
-    """Stacked, each bar covering the step that begins at its time."""
-    return (
-        lines(title, description, unit, queries, step)
+    """Of the last hours, whatever the time range. `queries` maps each legend to its query."""
+    targets = [
+        _query(index, query).range().legend_format(legend).exemplar(exemplars)
+        for index, (legend, query) in enumerate(queries.items())
+    ]
+    return _graph(title, description, unit, empty).targets(targets).interval("1m").time_from("6h")
+
+
+def by_day(
+    title: str, description: str, unit: str, query: str, label: str, empty: str = NO_USAGE
+) -> Panel:
+    """Stacked bars from a sum by `day` and `label`.
+
+    A bar's place comes from its label, and not from a step, so no zoom or time zone moves it.
+    """
+    panel = (
+        _graph(title, description, unit, empty)
+        .with_target(_query(0, query).instant().format(PromQueryFormat.TABLE))
         .draw_style(style.GraphDrawStyle.BARS)
         .bar_alignment(style.BarAlignment.AFTER)
+        .bar_max_width(30)
         .fill_opacity(80)
         .show_points(style.VisibilityMode.NEVER)
         .stacking(common.StackingConfig().mode(style.StackingMode.NORMAL).group("A"))
     )
+    is_a_day = {"fieldName": "day", "config": {"id": "regex", "options": {"value": r"^\d"}}}
+    _transform(panel, "filterByValue", type="include", match="all", filters=[is_a_day])
+    matrix = {"rowField": "day", "columnField": label, "valueField": "Value", "emptyValue": "zero"}
+    _transform(panel, "groupingToMatrix", **matrix)
+    dates = f"day\\{label}"
+    as_time = {"targetField": dates, "destinationType": "time", "dateFormat": "YYYY-MM-DD"}
+    _transform(panel, "convertFieldType", conversions=[as_time])
+    _transform(panel, "sortBy", sort=[{"field": dates}])
+    return panel
 
 
 def table(
-    title: str, description: str, labels: str, *columns: Column, sort_by: str = "", empty: str = ""
+    title: str,
+    description: str,
+    labels: str,
+    *columns: Column,
+    sort_by: str = "",
+    empty: str = NO_USAGE,
 ) -> Panel:
     """A row for each combination of `labels`, sorted by the first column of values by default."""
-    names = {label: label.replace("_id", "").capitalize() for label in labels.split(", ")}
+    names = {label: label.replace("_id", "").capitalize() for label in labels.split(", ") if label}
     names |= {"alertname": "Alert"} if "alertname" in names else {}
     # Grafana adds the query's letter only where there are several.
     names["Value"] = columns[0].title
     names |= {f"Value #{ascii_uppercase[n]}": column.title for n, column in enumerate(columns)}
     arrangement = {
         "excludeByName": {"Time": True},
-        "indexByName": {name: place for place, name in enumerate(names)},
+        # A label that a variable names has no place here, but comes first by itself.
+        "indexByName": {name: place for place, name in enumerate(names)} if labels else {},
         "renameByName": names,
     }
     targets = [
@@ -147,71 +181,44 @@ def table(
         for index, column in enumerate(columns)
     ]
     order = common.TableSortByFieldState().display_name(sort_by or columns[0].title).desc(True)
-    panel = (
-        table_panel.Panel()
-        .title(title)
-        .description(description)
-        .datasource(PROMETHEUS)
-        .height(9)
-        .targets(targets)
-        .with_transformation(model.DataTransformerConfig("merge", options={}))
-        .with_transformation(model.DataTransformerConfig("organize", options=arrangement))
-        .sort_by([order])
-    )
+    panel = _describe(table_panel.Panel(), title, description, empty, height=9)
+    # Left alone, no column would be narrower than 150 px.
+    panel.targets(targets).sort_by([order]).min_width(NARROWEST_COLUMN)
+    _transform(panel, "merge")
+    _transform(panel, "organize", **arrangement)
     # Units go by column: one for the whole table would also turn a label such as 2048 into money.
     for column in columns:
-        shown = {"unit": column.unit, "decimals": _DECIMALS.get(column.unit)}
+        shown: dict[str, object] = {
+            "unit": column.unit,
+            "decimals": _DECIMALS.get(column.unit),
+            "noValue": "–",
+        }
+        shown["custom.width"] = 150 if column.unit == AGO else max(85, 8 * len(column.title) + 25)
         properties = [model.DynamicConfigValue(k, v) for k, v in shown.items() if v is not None]
         panel.override_by_name(column.title, properties)
     if "session_id" in names:
-        panel.override_by_name("Session", [model.DynamicConfigValue("links", [_TRACES])])
-    return panel.no_value(empty) if empty else panel
-
-
-def _filter(label: str) -> dashboard.QueryVariable:
-    # Between them, these two have every value: of history too, and of a host without sessions.
-    metric = SPEND_WINDOW_END if label == "host" else TOKENS
-    earlier = ", ".join(f'{name}=~"${name}"' for name in FILTERS[: FILTERS.index(label)])
-    query = f"label_values({metric.prometheus_name}{f'{{{earlier}}}' if earlier else ''}, {label})"
-    return (
-        dashboard.QueryVariable(label)
-        .label(label.capitalize())
-        .datasource(PROMETHEUS)
-        .query(query)
-        .definition(query)
-        .refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
-        .sort(model.VariableSort.ALPHABETICAL_CASE_INSENSITIVE_ASC)
-        .multi(True)
-        .include_all(True)
-        .all_value(".*")
-        .current(model.VariableOption(True, ["All"], ["$__all"]))
-    )
+        session = {"links": [_TRACES], "custom.width": SESSION_COLUMN}
+        panel.override_by_name("Session", [model.DynamicConfigValue(*p) for p in session.items()])
+    return panel
 
 
 def board(
-    title: str, question: str, since: str, *rows: Sequence[Panel], refresh: str = "30s"
+    title: str,
+    question: str,
+    *rows: Sequence[Panel],
+    variables: Sequence[Variable] = (),
+    since: str = "now-29d/d",
 ) -> Board:
     """The panels of a row share its width evenly."""
     # The SDK prefers its second schema, but older Grafanas can import only this one.
     built = Board(title)
     others = dashboard.DashboardLink("Boards").type(model.DashboardLinkType.DASHBOARDS).tags([TAG])
-    built.description(question).tags([TAG]).time(f"now-{since}", "now").refresh(refresh)
+    built.description(question).tags([TAG]).time(since, "now").refresh("1m")
     # With no placement the links are in plain view; the SDK's default puts them in a menu.
     built.timezone("browser").link(others.include_vars(True).placement(None))
-    for label in FILTERS:
-        built.with_variable(_filter(label))
+    for variable in (*of_every_board(), *variables):
+        built.with_variable(variable)
     panels = [panel.span(WIDTH // len(row)) for row in rows for panel in row]
     for number, panel in enumerate(panels, 1):
         built.with_panel(panel.id(number))
     return built
-
-
-def with_trace_links(built: Board) -> Board:
-    address = "http://localhost:16686"
-    return built.with_variable(
-        dashboard.TextBoxVariable("jaeger")
-        .label("Jaeger")
-        .description("Where your browser finds Jaeger, for the links to traces.")
-        .default_value(address)
-        .current(model.VariableOption(False, address, address))
-    )

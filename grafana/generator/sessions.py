@@ -1,17 +1,18 @@
 from grafana.generator import promql as q
+from grafana.generator import variables
 from grafana.generator.panels import (
     AGO,
     COUNT,
     DOLLARS,
+    NONE_ACTIVE,
     SHARE,
     Board,
     Column,
-    bars,
     board,
+    by_day,
     lines,
     stat,
     table,
-    with_trace_links,
 )
 from otel_pi.telemetry.metrics.catalogue.active import (
     LAST_ANOMALY,
@@ -20,56 +21,73 @@ from otel_pi.telemetry.metrics.catalogue.active import (
     SESSION_DIRECT_COST,
     SESSION_INFO,
 )
-from otel_pi.telemetry.metrics.catalogue.context import CONTEXT_TOKENS
-from otel_pi.telemetry.metrics.catalogue.runs import ANOMALIES
-from otel_pi.telemetry.metrics.catalogue.sidecar import BUILD_INFO
-from otel_pi.telemetry.metrics.metric import Metric
+from otel_pi.telemetry.metrics.catalogue.context import (
+    CONTEXT_TOKENS,
+)
+from otel_pi.telemetry.metrics.catalogue.days import (
+    DAY_EVENTS,
+    DAY_SESSION_COST,
+)
 
 _LEGEND = "{{project}} {{session_id}}"
 
 
-def _in_range(metric: Metric) -> str:
-    seen = f"last_over_time({q.select(SESSION_INFO)}[$__range])"
-    return f"(last_over_time({q.select(metric)}[$__range]) and on ({q.SESSION}) {seen})"
-
-
 def build() -> Board:
-    reporting = q.select(BUILD_INFO)
     activity, cost = q.of_sessions(SESSION_ACTIVITY), q.of_sessions(SESSION_COST)
-    delegated = f"{cost} - {q.select(SESSION_DIRECT_COST)}"
     fullness = q.share_of_window(CONTEXT_TOKENS)
-    described = f"{activity} * on ({q.SESSION}) group_left (model, work) {q.newest(SESSION_INFO)}"
-    tripped = f"max by (host, project, session_id, rule) ({_in_range(LAST_ANOMALY)})"
-    built = board(
+    spent = q.summed(DAY_SESSION_COST, 'session_id!="_other"', by=q.SESSION) + " > 0"
+    tripped = f"max by ({q.SESSION}, rule) ({q.of_sessions(LAST_ANOMALY)})"
+    last_active = (
+        f"max by ({q.SESSION}, model, work) ({q.newest(SESSION_INFO)}) * 1000\n"
+        f"* on (session_id) group_left () max by (session_id) ({SESSION_ACTIVITY.prometheus_name})"
+    )
+    return board(
         "Sessions",
-        "What is running, and what does it cost?",
-        "6h",
+        "Which sessions cost the most, and what is running?",
         [
+            stat(
+                "Total",
+                "Cost of the chosen sessions in the time range, delegated work included.",
+                DOLLARS,
+                q.or_zero(q.summed(DAY_SESSION_COST)),
+            ),
+            stat(
+                "Sessions",
+                "Root sessions that cost anything in the time range.",
+                COUNT,
+                q.or_zero(f"count({spent})"),
+            ),
             stat(
                 "Running",
                 "Sessions, those of subagents included, that did anything in the last five "
                 "minutes.",
                 COUNT,
-                q.or_zero(f"count({activity} > time() - 300)", reporting),
-            ),
-            stat(
-                "Cost of active sessions",
-                "The whole cost of the sessions listed below, delegated work included.",
-                DOLLARS,
-                q.or_zero(q.total(cost), reporting),
-            ),
-            stat(
-                "Of which delegated",
-                "The part of that cost which subagents and tools ran up.",
-                DOLLARS,
-                q.or_zero(q.total(delegated), reporting),
+                q.or_zero(f"count(({activity}) > time() - 300)"),
             ),
             stat(
                 "Fullest context",
                 "The largest share of its model's window that an active session fills.",
                 SHARE,
                 f"max({fullness})",
+                "None active",
                 warn_at=0.85,
+            ),
+        ],
+        [
+            table(
+                "Costliest sessions",
+                "The 25 root sessions that cost most in the time range. Click one for its traces.",
+                "session_id, project, host",
+                Column("Cost", DOLLARS, f"topk(25, {spent})"),
+            ),
+            by_day(
+                "Anomalies",
+                "Runs that tripped each rule. Long sessions trip the size rules all the time. The "
+                "session filter does not apply.",
+                COUNT,
+                q.summed(DAY_EVENTS, 'event="anomaly"', by="day, name") + " > 0",
+                "name",
+                "No anomalies in this range",
             ),
         ],
         [
@@ -77,62 +95,39 @@ def build() -> Board:
                 "Active sessions",
                 "Click a session for its traces. A subagent's cost is in its root's row. Context "
                 "is empty where the window is unknown.",
-                "session_id, project, model, work, agent, host",
-                Column(
-                    "Last active", AGO, q.total(described, f"{q.SESSION}, model, work") + " * 1000"
-                ),
+                "session_id, project, host, model, work",
+                Column("Last active", AGO, last_active),
                 Column("Cost", DOLLARS, q.total(cost, q.SESSION)),
-                Column("Delegated", DOLLARS, q.total(delegated, q.SESSION)),
+                Column("Direct", DOLLARS, q.total(q.of_sessions(SESSION_DIRECT_COST), q.SESSION)),
                 Column("Context", SHARE, q.total(fullness, q.SESSION)),
+                empty=NONE_ACTIVE,
             ),
         ],
         [
             lines(
                 "Cost",
-                "Each root session's cost so far, delegated work included.",
+                "Each active root session's cost so far, delegated work included.",
                 DOLLARS,
                 {_LEGEND: q.total(cost, q.SESSION)},
+                "No session was active in these hours",
             ),
             lines(
                 "Context used",
                 "The share of the window in use. It drops at a compaction.",
                 SHARE,
                 {_LEGEND: q.total(fullness, q.SESSION)},
+                "No session with a known window was active",
             ),
         ],
         [
-            bars(
-                "Anomalies",
-                "Runs that tripped each rule. Long sessions trip the size rules all the time. The "
-                "model filter does not apply.",
-                COUNT,
-                {"{{rule}}": q.growth_by_step(ANOMALIES, "rule") + " > 0"},
-            ),
             table(
                 "Latest anomalies",
-                "When each session last tripped each rule. `otel-pi session ID` gives the run and "
-                "the value.",
+                "When each active session last tripped each rule. `otel-pi session ID` gives the "
+                "run and the value.",
                 "session_id, project, rule, host",
-                Column(
-                    "When",
-                    AGO,
-                    f"{tripped} * 1000",
-                ),
-                empty="None",
+                Column("When", AGO, f"{tripped} * 1000"),
+                empty="No active session has tripped a rule",
             ),
         ],
-        [
-            table(
-                "Costliest sessions",
-                "The 25 costliest root sessions that were active in the time range, with their "
-                "whole cost.",
-                "session_id, project, agent, host",
-                Column(
-                    "Cost",
-                    DOLLARS,
-                    f"topk(25, {q.total(_in_range(SESSION_COST), q.SESSION)})",
-                ),
-            ),
-        ],
+        variables=variables.of_sessions(),
     )
-    return with_trace_links(built)

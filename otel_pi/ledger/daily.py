@@ -31,10 +31,11 @@ def add(ledger: Ledger, rows: Iterable[DaySum]) -> None:
 
 
 def load(
-    ledger: Ledger, metric: str, names: tuple[str, ...], first_day: str
+    ledger: Ledger, metric: str, names: tuple[str, ...], days: tuple[str, ...]
 ) -> Iterator[tuple[str, Labels, float]]:
-    query = "SELECT day, labels, value FROM daily WHERE day >= ? AND metric = ?"
-    for day, stored, value in ledger.execute(query, (first_day, metric)):
+    """From the first of the two days, up to but not including the second."""
+    query = "SELECT day, labels, value FROM daily WHERE day >= ? AND day < ? AND metric = ?"
+    for day, stored, value in ledger.execute(query, (*days, metric)):
         yield day, label_values(names, stored), value
 
 

@@ -20,7 +20,7 @@ from otel_pi.telemetry.otlp.exporters import Exporter
 from otel_pi.telemetry.otlp.failures import ExportError, RejectionError
 from otel_pi.telemetry.otlp.metric_delivery import MetricDelivery
 from otel_pi.telemetry.otlp.span_delivery import SpanDelivery
-from otel_pi.telemetry.stream import Ending, backlog
+from otel_pi.telemetry.stream import backlog
 from otel_pi.telemetry.traces.sdk_spans import SpanMaker, resource
 from otel_pi.telemetry.traces.span_feed import SpanFeed
 
@@ -90,19 +90,24 @@ class Pusher(ABC):
 class SpanPusher(Pusher):
     def __init__(self, endpoint: Endpoint, accounts: Callable[[], Accounts]) -> None:
         super().__init__(endpoint, accounts)
-        self._feed = SpanFeed(accounts(), ReaderName.LIVE_SPANS, captures_content())
-        self._delivery = SpanDelivery(self._feed, self._exporter, SpanMaker(self._resource))
+        maker, readers = SpanMaker(self._resource), (ReaderName.LIVE_SPANS, ReaderName.BACKFILL)
+        self._new, self._old = (
+            SpanDelivery(SpanFeed(accounts(), reader, captures_content()), self._exporter, maker)
+            for reader in readers
+        )
         self._has_more = False
 
-    def _push(self, ending: Ending = "when due") -> bool:
-        self._feed.use(self._accounts())
-        self._has_more = self._delivery.step(ending)
+    def _push(self) -> bool:
+        accounts = self._accounts()
+        for delivery in (self._new, self._old):
+            delivery.feed.use(accounts)
+        self._has_more = self._new.step() or (accounts.settings.backfill and self._old.step())
         return self._has_more
 
     def _last_push(self) -> bool:
-        while self._push("if answered"):
+        while self._new.step("if answered"):
             pass
-        return not backlog(self._feed.ledger, ReaderName.LIVE_SPANS)
+        return not backlog(self._new.feed.ledger, ReaderName.LIVE_SPANS)
 
     async def _rest(self, tail: Tail) -> None:
         if not self._has_more:

@@ -1,4 +1,4 @@
-"""The committed boards, and their queries as Grafana would send them."""
+"""The committed boards."""
 
 import json
 import re
@@ -10,19 +10,4 @@ BOARDS = {
     for path in sorted((REPO / "grafana/dashboards").glob("*.json"))
 }
 FILTERS = ("host", "agent", "project", "model")
-VARIABLE = re.compile(r"\$\{([a-z_][\w.]*)(?::\w+)?\}|\$([a-z_]\w*)")
-
-
-def panel(board, title):
-    (found,) = [panel for panel in BOARDS[board]["panels"] if panel["title"] == title]
-    return found
-
-
-def interpolate(text, **values):
-    """Each filter is All unless it is given."""
-    values = dict.fromkeys(FILTERS, ".*") | values
-    return VARIABLE.sub(lambda found: str(values[found[1] or found[2]]), text)
-
-
-def seconds(duration):
-    return int(duration[:-1]) * {"m": 60, "h": 3600, "d": 86400}[duration[-1]]
+VARIABLE = re.compile(r"\$\{([a-z_][\w.]*)(?::[^}]+)?\}|\$([a-z_]\w*)")

@@ -16,7 +16,6 @@ from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
-from tests.kit import boards
 from tests.kit.boards import REPO
 from tests.kit.home import eventually
 from tests.kit.pi import PROGRAMS
@@ -63,8 +62,9 @@ def fetch(url, **parameters):
 
 
 def copy_of_repo(folder):
-    ignored = shutil.ignore_patterns("secrets", "*.om")
+    ignored = shutil.ignore_patterns("secrets")
     shutil.copytree(REPO / "collector-config", folder / "collector-config", ignore=ignored)
+    shutil.copytree(REPO / "grafana", folder / "grafana")
     for name in ("", ".host", ".team", ".remote-write"):
         shutil.copy(REPO / f"docker-compose{name}.yml", folder)
     return folder
@@ -83,7 +83,11 @@ class Store:
     def __init__(self, url):
         self.url = url
 
+    def flush(self):
+        """Make what has been received visible."""
+
     def get(self, path, **parameters):
+        self.flush()
         status, body = fetch(f"{self.url}/api/v1/{path}", nocache=1, **parameters)
         assert status == 200, (body, parameters)
         return json.loads(body)["data"]
@@ -96,25 +100,10 @@ class Store:
         assert len(found) <= 1, found
         return float(found[0]["value"][1]) if found else None
 
-    def show(self, board, title, column=0, at=None, since=None, zone=0, **filters):
-        """One query of a panel, asked as Grafana asks it from a browser `zone` hours east."""
-        panel, at = boards.panel(board, title), at or time.time()
-        target = panel["targets"][column]
-        span = boards.seconds(since or boards.BOARDS[board]["time"]["from"].removeprefix("now-"))
-        step = boards.seconds(panel.get("interval", "1m"))
-        times = {"__range": span, "__interval": step, "__rate_interval": step + 15}
-        query = boards.interpolate(
-            target["expr"], **{k: f"{v}s" for k, v in times.items()} | filters
-        )
-        if target["instant"]:
-            return self.query(query, at)
-        start, end = ((t + zone * 3600) // step * step - zone * 3600 for t in (at - span, at))
-        return self.get("query_range", query=query, start=start, end=end, step=step)["result"]
 
-    def cents(self, title, **options):
-        """What a number on the Spend board reads."""
-        found = self.show("spend", title, **options)
-        return round(float(found[0]["value"][1]), 2) if found else None
+class Victoria(Store):
+    def flush(self):
+        fetch(f"{self.url}/internal/force_flush")
 
 
 class Stack:
@@ -163,10 +152,6 @@ class Stack:
         entrypoint = described.get("entrypoint") or _ENTRYPOINTS.get(service, ["otel-pi"])
         return [self.localised(service, word) for word in entrypoint + described["command"]]
 
-    def run(self, service):
-        """Run a one-shot service."""
-        return program(*self.command(service), env=self.environment(service), cwd=self.folder)
-
     def start(self, *services):
         """Start servers, and wait for the address that each one's health check asks."""
         for name in services:
@@ -187,6 +172,13 @@ class Stack:
         eventually(lambda: process.poll() is not None or fetch(url)[0] == 200, PATIENCE)
         assert process.poll() is None, (self.folder / f"{name}.log").read_text()
 
+    def start_victoria(self, *flags):
+        listen = f"-httpListenAddr={self.addresses['victoria']}:8428"
+        quick = "-search.latencyOffset=1ms", "-dedup.minScrapeInterval=1ms", "-retentionPeriod=3y"
+        self.launch("victoria", ["victoria-metrics", listen, *quick, *flags])
+        self.wait_for("victoria", self.url("victoria:8428/health"))
+        return Victoria(self.url("victoria:8428"))
+
     def stop(self, *services):
         for name in services:
             self.processes[name].terminate()
@@ -199,12 +191,19 @@ class Stack:
             process.wait()
 
 
-def settles(measure, expected):
+def settles(measure, expected, seconds=PATIENCE):
     """Wait until a value has made its way through the stack."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + seconds
     while (found := measure()) != expected and time.monotonic() < deadline:
         time.sleep(0.25)
-    assert found == expected, f"{found} != {expected}"
+    assert found == expected, differences(found, expected)
+
+
+def differences(found, expected):
+    if not (isinstance(found, dict) and isinstance(expected, dict)):
+        return f"{found} != {expected}"
+    keys = (key for key in expected | found if found.get(key) != expected.get(key))
+    return {key: differences(found.get(key), expected.get(key)) for key in keys}
 
 
 def noon_zone():

@@ -12,7 +12,11 @@ from tests.kit.boards import BOARDS, FILTERS, REPO, VARIABLE
 each_board = pytest.mark.parametrize("board", BOARDS.values(), ids=BOARDS)
 
 LABELS_OF = {
-    metric.prometheus_name + suffix: {"host", *(name.replace(".", "_") for name in metric.labels)}
+    metric.prometheus_name + suffix: {
+        "host",
+        "machine",
+        *(name.replace(".", "_") for name in metric.labels),
+    }
     for metric in METRICS
     for suffix in (("_bucket", "_count", "_sum") if metric.kind == "histogram" else ("",))
 }
@@ -63,12 +67,18 @@ def test_money_is_never_taken_from_a_counter():
 @each_board
 def test_a_board_defines_the_variables_that_it_uses_and_uses_every_filter(board):
     defined = {variable["name"] for variable in board["templating"]["list"]}
-    used = {braced or bare for braced, bare in VARIABLE.findall(str(board["panels"]))}
-    grafanas = {"__range", "__interval", "__rate_interval", "__from", "__to", "__value.raw"}
+    used = {braced or bare for braced, bare in VARIABLE.findall(str(board))}
+    grafanas = {"__range", "__rate_interval", "__from", "__to", "__value.raw", "__all"}
 
-    assert used - grafanas == defined
+    assert used - grafanas <= defined
+    assert defined - used <= {"month", "today"}
     assert defined >= set(FILTERS)
     assert all("$host" in query for query in queries(board))
+
+
+def test_every_query_of_the_spend_board_is_short_enough_to_read():
+    """A ratio has two such parts."""
+    assert max(len(part) for query in queries(BOARDS["spend"]) for part in query.split("\n/")) < 380
 
 
 @each_board

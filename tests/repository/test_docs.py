@@ -14,7 +14,7 @@ from tests.kit import subagents
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 # These keep running, or need a receiver or the network. Each has tests of its own.
-NOT_RUN = re.compile(r"otel-pi( (serve|demo|backfill)\b|$)|--refresh|[|<>$]")
+NOT_RUN = re.compile(r"otel-pi( (serve|demo|backfill|run|service)\b|$)|--refresh|[|<>$]")
 
 
 def blocks(language):

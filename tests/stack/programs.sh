@@ -135,10 +135,23 @@ group_servers() {
     done
     from_debian victoria-metrics victoria-metrics
     from_debian openssl openssl
+    once actionlint 1 from_conda actionlint actionlint actionlint=1
     once docker-compose 5 from_conda docker-compose compose docker-compose=5
 }
 
+# Grafana's own packages draw the boards. They declare peers that are not needed here.
+install_boards() {
+    from_npm boards --ignore-scripts --legacy-peer-deps "$@"
+    ln -sf "$cache/boards/node_modules/.bin/esbuild" "$cache/bin/esbuild"
+}
+
 group_browser() {
+    local packages=(
+        @grafana/{data,e2e-selectors,i18n,prometheus,runtime,schema,ui}@13.2.3 @grafana/scenes@8.13.6
+        react{,-dom}@19.3.1 react-router-dom@6.30.1 esbuild@0.28.2
+    )
+    install_node
+    once esbuild "${packages[*]}" install_boards "${packages[@]}"
     from_debian chromium chromium
     from_debian chromedriver chromium-driver
 }

@@ -14,18 +14,19 @@ from tests.kit.home import COMMAND, Sidecar, eventually, free_port
 from tests.kit.sessions import Session, now
 from tests.kit.stack import Stack, compose_services, copy_of_repo, program, settles
 
-SIDECARS = ("sidecar", "history-write", "history-spans")
-
 
 @pytest.fixture
 def clone(tmp_path):
     return copy_of_repo(tmp_path / "clone")
 
 
-def make_up(home, clone, *arguments):
+def make_up(home, clone, *arguments, docker=None):
+    """`docker` is the shell script of a stand-in for that command."""
     command = [sys.executable, REPO / "scripts/stack_up.py", "--no-start", "--directory", clone]
     # Without the machine's own Docker, whose volumes would change the answer.
-    env = home.env | {"PATH": os.path.dirname(COMMAND)}
+    env = home.env | {"PATH": f"{home.path / 'bin'}:{os.path.dirname(COMMAND)}"}
+    if docker:
+        home.write("bin/docker", f"#!/bin/sh\n{docker}").chmod(0o755)
     return subprocess.run([*command, *arguments], env=env, capture_output=True, text=True)
 
 
@@ -45,6 +46,14 @@ def test_compose_accepts_the_file_and_each_override(clone, overrides):
         assert "build" in service or re.search(r":v?\d+\.\d+\.\d+", service["image"]), name
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", ())), name
         assert service.get("depends_on", {}).keys() <= running, name
+        assert ("build" in service) == (service.get("pull_policy") == "build"), name
+        check = " ".join(service.get("healthcheck", {}).get("test", ()))
+        assert ("wget" in check) == ("wget -Y off" in check), name
+        if service.get("restart") == "unless-stopped":
+            assert {"collector", "prometheus"} <= set(service["environment"]["NO_PROXY"].split(","))
+        else:
+            # `up --wait` fails for a service that ends, unless another waits for that.
+            assert any(name in services[other].get("depends_on", {}) for other in running), name
         for mount in binds(service):
             shipped = os.path.relpath(mount["source"], clone)
             assert shipped.startswith("..") or (REPO / shipped).is_dir(), mount
@@ -53,12 +62,11 @@ def test_compose_accepts_the_file_and_each_override(clone, overrides):
 def test_a_bare_start_mounts_only_the_sessions_folder_and_cannot_write_to_it(clone):
     services = compose_services(clone, HOME="/home/user")
 
-    for name in SIDECARS:
-        (mount,) = binds(services[name])
-        assert mount["source"] == mount["target"] == "/home/user/.pi/agent/sessions"
-        assert mount["read_only"]
-        assert mount["bind"] == {"create_host_path": False}
-        assert services[name]["user"] == "1000:1000"
+    (mount,) = binds(services["sidecar"])
+    assert mount["source"] == mount["target"] == "/home/user/.pi/agent/sessions"
+    assert mount["read_only"]
+    assert mount["bind"] == {"create_host_path": False}
+    assert services["sidecar"]["user"] == "1000:1000"
 
 
 def test_the_images_are_the_versions_that_these_tests_run(clone):
@@ -101,14 +109,13 @@ def test_make_up_mounts_each_agents_sessions_and_never_their_keys(home, clone):
     assert "http://localhost:3300" in done.stdout, done.stderr
     assert f"not mounting {home.agent}: it holds an agent's API keys" in done.stderr
     services = compose_services(clone, HOME=str(home.path))
-    for name in SIDECARS:
-        mounted = {mount["source"] for mount in binds(services[name]) if mount["read_only"]}
-        others = home.path / ".omp/agent/sessions", home.config.parent, home.state / "spool"
-        assert mounted == {str(path) for path in (home.sessions, *others)}
-        assert len(mounted) == len(binds(services[name]))
-        assert services[name]["user"] == f"{os.getuid()}:{os.getgid()}"
-        assert services[name]["environment"]["TZ"] == "Asia/Tokyo"
-        assert services[name]["environment"]["OTEL_PI_HOST_LABEL"] == os.uname().nodename
+    mounted = {mount["source"] for mount in binds(services["sidecar"]) if mount["read_only"]}
+    others = home.path / ".omp/agent/sessions", home.config.parent, home.state / "spool"
+    assert mounted == {str(path) for path in (home.sessions, *others)}
+    assert len(mounted) == len(binds(services["sidecar"]))
+    assert services["sidecar"]["user"] == f"{os.getuid()}:{os.getgid()}"
+    assert services["sidecar"]["environment"]["TZ"] == "Asia/Tokyo"
+    assert services["sidecar"]["environment"]["OTEL_PI_HOST_LABEL"] == os.uname().nodename
 
 
 def test_make_up_says_so_when_pi_has_never_run(home, clone):
@@ -118,20 +125,62 @@ def test_make_up_says_so_when_pi_has_never_run(home, clone):
     assert "run Pi once" in done.stderr
 
 
-def test_in_host_mode_the_hosts_own_history_is_loaded_and_its_sidecar_pushes(home, tmp_path):
+def test_make_up_gives_grafana_a_password_once_and_keeps_it_private(home, clone):
+    home.session().run()
+
+    def password():
+        printed = make_up(home, clone).stdout
+        found = compose_services(clone, HOME=str(home.path))["grafana"]["environment"]
+        assert found["GF_SECURITY_ADMIN_PASSWORD"] not in printed
+        return found["GF_SECURITY_ADMIN_PASSWORD"]
+
+    assert len(password()) >= 20
+    assert password() == password()
+    assert (clone / ".env").stat().st_mode & 0o777 == 0o600
+
+
+def test_make_up_does_not_take_a_stopped_daemon_for_a_first_start(home, clone):
+    home.session().run()
+
+    done = make_up(home, clone, docker="echo 'Cannot connect to the Docker daemon' >&2; exit 1")
+
+    assert (done.returncode, (clone / ".env").exists()) == (1, False)
+    assert "Docker does not answer" in done.stderr
+    make_up(home, clone, docker="echo otel-pi_metrics")
+    assert 'OTEL_PI_HOST_LABEL="local"' in (clone / ".env").read_text()
+
+
+@pytest.mark.parametrize("mode", ["container", "host"])
+def test_make_up_fits_rootless_docker_selinux_and_a_private_clone(home, clone, mode):
+    home.session().run()
+    program("chmod", "-R", "go-rwx", clone)
+
+    make_up(home, clone, "--mode", mode, docker="""echo '["name=selinux","name=rootless"]'""")
+
+    services = compose_services(clone, HOME=str(home.path))
+    assert services["prometheus"]["user"] == "0:0"
+    for service in filter(binds, services.values()):
+        assert set(service["security_opt"]) == {"no-new-privileges:true", "label=disable"}
+        assert not [mount for mount in binds(service) if "selinux" in mount.get("bind", {})]
+    needed = [
+        *(clone / "grafana/provisioning").rglob("*"),
+        *(clone / "grafana/dashboards").iterdir(),
+    ]
+    needed += [clone / "collector-config", clone / "collector-config/alertmanager.yml"]
+    assert all(path.stat().st_mode & 0o004 for path in needed)
+    assert clone.stat().st_mode & 0o077 == 0
+
+
+def test_in_host_mode_the_printed_command_brings_the_hosts_history(home, tmp_path):
     home.session(at=now() - 40 * 86_400_000).run(cost=3)
     stack = Stack(tmp_path / "clone", "host", HOME=str(home.path))
     printed = make_up(home, stack.folder, "--mode", "host").stdout
     env = dict(re.findall(r"(OTEL_\w+)=(\S+)", stack.localised("collector", printed)))
     try:
-        stack.run("history-load")
         stack.start("prometheus", "collector")
         home.serve(**env)
 
-        settles(lambda: stack.prometheus.value("sum(pi_cost_usd_total)"), 3)
-        settles(lambda: stack.prometheus.value("pi_sidecar_build_info"), 1)
-        (month,) = stack.prometheus.show("spend", "By month")
-        assert float(month["value"][1]) == 3
+        settles(lambda: stack.prometheus.value("sum(last_over_time(pi_day_cost_usd[1y]))"), 3)
         assert stack.prometheus.get("label/host/values") == [os.uname().nodename]
     finally:
         stack.close()

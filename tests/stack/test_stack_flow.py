@@ -1,7 +1,6 @@
 """From a session on disk to a trace, to every panel, and to an alert at a webhook."""
 
 import json
-import math
 import re
 import threading
 import time
@@ -42,7 +41,6 @@ def webhook():
 
 def eventful_run(session):
     """One of everything that a panel shows."""
-    record(session, "setup", piVersion="1.11.0", window=200_000, tools={"bash": "builtin"}, **MODEL)
     tools = [{"name": "bash", "description": "Run a command.", "parameters": {}}]
     session.message("system", content="", sections={"preamble": "Help. " * 50}, toolsAdded=tools)
     session.prompt()
@@ -60,6 +58,8 @@ def eventful_run(session):
     session.entry("compaction", summary="So far.", tokensBefore=1000, usage=usage(50, 0.01))
     record(session, "compaction", reason="manual")
     session.run(takes=10, **MODEL)
+    session.reply(usage=usage(10, 0.5, cacheWrite=50_000), takes=10, **MODEL)
+    session.reply(usage=usage(10, 0.5, cacheWrite=50_100), takes=10, **MODEL)
     session.write(b"not JSON\n")
 
 
@@ -83,8 +83,6 @@ def stack(tmp_path_factory, user, webhook):
     text = re.sub(r"# (webhook_configs:\n +)# (  - url:) .*", r"\1\2 URL", routes.read_text())
     routes.write_text(text.replace(" URL\n", f" http://127.0.0.1:{webhook.server_port}/\n"))
     try:
-        stack.run("history-write")
-        stack.run("history-load")
         stack.start("prometheus", "alertmanager", "jaeger")
         # The sidecar comes before the Collector here, so that some exports fail.
         quick = {"OTEL_METRIC_EXPORT_INTERVAL": "500", "OTEL_EXPORTER_OTLP_TIMEOUT": "2"}
@@ -100,11 +98,11 @@ def stack(tmp_path_factory, user, webhook):
 
 
 def traces(stack, session):
-    """What the Sessions board's link finds in Jaeger."""
-    overrides = boards.panel("sessions", "Active sessions")["fieldConfig"]["overrides"]
-    (link,) = overrides[-1]["properties"][0]["value"]
-    values = {"jaeger": "", "__value.raw": session.id, "__from": NOON, "__to": now() + 60_000}
-    search = dict(parse_qsl(urlsplit(boards.interpolate(link["url"], **values)).query))
+    search = {"service": "otel-pi", "tags": json.dumps({"gen_ai.conversation.id": session.id})}
+    return found_by(stack, search | {"start": NOON * 1000, "end": (now() + 60_000) * 1000})
+
+
+def found_by(stack, search):
     status, body = fetch(stack.url("jaeger:16686/api/traces"), **search | {"limit": 1000})
     assert status == 200, body
     return json.loads(body)["data"]
@@ -116,20 +114,23 @@ def cost_of(found):
     return round(sum(tag["value"] for tag in tags if tag["key"] == "pi.cost.usd"), 6)
 
 
-def test_a_session_becomes_traces_that_the_board_links_to(stack, user):
+def test_a_session_becomes_traces_that_the_board_links_to(stack, user, easel):
     billed = round(user.rows("session")[user.live.id]["inclusive_usd"], 6)
 
-    settles(lambda: cost_of(traces(stack, user.live)), billed)
-    names = {span["operationName"] for trace in traces(stack, user.live) for span in trace["spans"]}
-    assert {"invoke_agent pi", "turn", "chat claude-sonnet-4-5", "execute_tool bash"} <= names
+    def linked():
+        board = easel.draw(stack.prometheus, "sessions", until="now+1m", session=user.live.id[-8:])
+        link = board.panels["Costliest sessions"]["link"]
+        return found_by(stack, dict(parse_qsl(urlsplit(link).query))) if link else []
+
+    settles(lambda: cost_of(linked()), billed)
+    names = {span["operationName"] for trace in linked() for span in trace["spans"]}
+    assert {"invoke_agent pi in shop", "chat claude-sonnet-4-5", "execute_tool bash"} <= names
 
 
 def test_old_runs_reach_jaeger_by_themselves_and_once(stack, user):
-    settles(lambda: len(traces(stack, user.old)), 200)
-
-    assert f"Sent {3 * (OLD_RUNS - 200)} spans" in stack.run("history-spans")
-    assert "Sent 0 spans" in stack.run("history-spans")
     settles(lambda: len(traces(stack, user.old)), OLD_RUNS)
+
+    assert sum(len(trace["spans"]) for trace in traces(stack, user.old)) == 3 * OLD_RUNS
 
 
 def test_alerts_reach_a_webhook_and_a_higher_budget_level_silences_the_lower(stack, webhook):
@@ -152,44 +153,32 @@ def test_alerts_reach_a_webhook_and_a_higher_budget_level_silences_the_lower(sta
     settles(daily_states, {"PiBudgetBlock": "active"} | silenced)
 
 
-def test_every_query_of_every_panel_returns_data(stack):
-    waiting = {
-        (name, panel["title"], column)
-        for name, board in boards.BOARDS.items()
-        for panel in board["panels"]
-        for column in range(len(panel["targets"]))
-    }
-
-    def has_data(query):
-        # A graph's last point is at a whole step, which is not to be waited for.
-        step = boards.panel(*query[:2]).get("interval")
-        at = time.time() + min(boards.seconds(step), 300) if step else None
-        found = stack.prometheus.show(*query, at=at)
-        points = [point for series in found for point in series.get("values") or [series["value"]]]
-        assert all(math.isfinite(float(value)) for _, value in points), query
-        return bool(points)
-
-    def still_empty():
-        waiting.difference_update([query for query in waiting if has_data(query)])
-        return sorted(waiting)
-
-    settles(still_empty, [])
+@pytest.mark.parametrize("name", boards.BOARDS)
+def test_every_panel_shows_something_with_no_extension_installed(stack, easel, name):
+    settles(lambda: easel.draw(stack.prometheus, name, noon_zone()[1]).empty(), set())
 
 
-def test_each_filter_offers_its_values_and_narrows_the_board(stack):
-    settles(lambda: bool(stack.prometheus.show("sessions", "Active sessions")), True)
-    for variable in boards.BOARDS["sessions"]["templating"]["list"][:4]:
-        series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
-        match = {"match[]": boards.interpolate(series)}
-        offered = stack.prometheus.get(f"label/{label}/values", **match)
+def test_each_filter_offers_its_values_and_narrows_the_board(stack, user, easel):
+    def listed(**chosen):
+        board = easel.draw(stack.prometheus, "sessions", since="now-3y", **chosen)
+        return [
+            list(board.column(t, "Session", "Project"))
+            for t in ("Costliest sessions", "Active sessions")
+        ]
 
-        assert stack.prometheus.show("sessions", "Active sessions", **{label: "|".join(offered)})
-        assert not stack.prometheus.show("sessions", "Active sessions", **{label: "another"})
+    offered = easel.draw(stack.prometheus, "sessions").options
+    assert [offered[name] for name in ("host", "agent", "project")] == [["local"], ["pi"], ["shop"]]
+    assert {MODEL["model"], "unlisted"} <= set(offered["model"])
+    assert listed(host="local", project="shop") == [[user.live.id, user.old.id], [user.live.id]]
+    assert listed(model=MODEL["model"]) == [[user.live.id], [user.live.id]]
+    assert listed(session=user.old.id) == [[user.old.id], []]
 
 
 def test_a_latency_dot_names_a_trace_in_jaeger(stack):
-    query = boards.panel("models", "Request latency")["targets"][0]["expr"]
-    asked = {"query": boards.interpolate(query, __rate_interval="5m"), "start": time.time() - 3600}
+    asked = {
+        "query": "gen_ai_client_operation_duration_seconds_bucket",
+        "start": time.time() - 3600,
+    }
     found = eventually(lambda: stack.prometheus.get("query_exemplars", **asked), PATIENCE)
     trace = found[0]["exemplars"][0]["labels"]["trace_id"]
 
@@ -210,4 +199,4 @@ def test_the_stack_watches_itself_and_every_rule_evaluates(stack):
 def test_the_alert_rules_pass_their_own_tests():
     tests = sorted((boards.REPO / "collector-config/rules/tests").glob("*.yml"))
 
-    assert program("promtool", "test", "rules", *tests).count("SUCCESS") == 3
+    assert program("promtool", "test", "rules", *tests).count("SUCCESS") == len(tests)

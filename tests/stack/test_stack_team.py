@@ -1,6 +1,7 @@
 """Twenty real sidecars, through the gateway, into Prometheus and into VictoriaMetrics."""
 
 import ssl
+from datetime import UTC, datetime, timedelta
 from urllib.error import HTTPError
 from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
@@ -8,7 +9,7 @@ import pytest
 
 from tests.kit.home import Home, eventually
 from tests.kit.sessions import now
-from tests.kit.stack import PATIENCE, Stack, Store, fetch, noon_zone, program, settles
+from tests.kit.stack import PATIENCE, Stack, noon_zone, program, settles
 
 HOSTS = 20
 TOKEN = "a-test-token"
@@ -47,7 +48,7 @@ def homes(tmp_path):
         home.close()
 
 
-def serve(stack, home, protocol="http/protobuf", token=TOKEN):
+def serve(stack, home, protocol="http/protobuf", token=TOKEN, label=None):
     env = {
         "OTEL_EXPORTER_OTLP_ENDPOINT": stack.url(
             f"collector:{4317 if protocol == 'grpc' else 4318}", "https"
@@ -55,7 +56,7 @@ def serve(stack, home, protocol="http/protobuf", token=TOKEN):
         "OTEL_EXPORTER_OTLP_PROTOCOL": protocol,
         "OTEL_EXPORTER_OTLP_CERTIFICATE": str(stack.certificate),
         "OTEL_METRIC_EXPORT_INTERVAL": "3000",
-        "OTEL_PI_HOST_LABEL": home.path.name,
+        "OTEL_PI_HOST_LABEL": home.path.name if label is None else label,
         "OTEL_PI_RESCAN_SECONDS": "2",
         "TZ": noon_zone()[1],
     }
@@ -63,7 +64,7 @@ def serve(stack, home, protocol="http/protobuf", token=TOKEN):
     return home.serve(**env | headers)
 
 
-def assert_hosts_sum_exactly(stack, store, homes):
+def assert_hosts_sum_exactly(stack, store, homes, easel):
     """Each host spends before its sidecar starts and again after, by one protocol or the other."""
     sessions = [home.session(at=now() - 5000) for home in homes]
     for number, (home, session) in enumerate(zip(homes, sessions, strict=True)):
@@ -75,31 +76,76 @@ def assert_hosts_sum_exactly(stack, store, homes):
 
     settles(lambda: store.value("sum(pi_tokens_total)"), sum(1007 + n for n in range(HOSTS)))
     settles(lambda: round(store.value("sum(pi_cost_usd_total)"), 2), cost)
-    for title in ("Today", "This month", "Last hour"):
-        settles(lambda title=title: store.cents(title), cost)
-    assert store.cents("This month", host="host-3") == 1.28
+
+    def top_row(**filters):
+        board = easel.draw(store, "spend", noon_zone()[1], **filters)
+        return {board.text(title) for title in ("Total", "Today", "This month", "Last hour")}
+
+    settles(top_row, {f"${cost:.2f}"})
+    assert top_row(host="host-3") == {"$1.28"}
     assert store.value('count(pi_sidecar_build_info{job="otel-pi", instance=""})') == HOSTS
 
 
-def test_twenty_sidecars_sum_exactly_in_prometheus(gateway, homes):
+def test_twenty_sidecars_sum_exactly_in_prometheus(gateway, homes, easel):
     stack = gateway()
     stack.start("prometheus")
 
-    assert_hosts_sum_exactly(stack, stack.prometheus, homes)
+    assert_hosts_sum_exactly(stack, stack.prometheus, homes, easel)
 
 
-def test_twenty_sidecars_sum_exactly_by_remote_write(gateway, homes):
+def test_a_late_laptop_and_two_of_one_name_are_all_in_last_months_chargeback(gateway, homes, easel):
+    stack = gateway()
+    stack.start("prometheus")
+    last_month = int((datetime.now(UTC).replace(day=1) - timedelta(days=10)).timestamp() * 1000)
+    for home, team, cost in zip(homes, ("payments", "payments", "search"), (1, 2, 4), strict=False):
+        home.configure(f'[tags]\nteam = "{team}"\nperson = "{home.path.name}"\n')
+        home.session(at=last_month).run(cost=cost)
+
+    def visit(home):
+        sidecar = serve(stack, home, label="")
+        sidecar.stop()
+        assert "wait in the ledger" not in sidecar.log
+
+    def chargeback(tag):
+        board = easel.draw(stack.prometheus, "spend", "UTC", "now-1M/M", "now-1M/M", by=tag)
+        return board.column("By $by", tag)
+
+    for home in homes[:3]:
+        visit(home)
+    homes[0].ledger.unlink()
+    homes[0].session(at=last_month).run(cost=8)
+    visit(homes[0])
+
+    settles(lambda: chargeback("tag_team"), {"payments": "$11.00", "search": "$4.00"})
+    assert chargeback("tag_person") == {"host-0": "$9.00", "host-1": "$2.00", "host-2": "$4.00"}
+    assert len(stack.prometheus.get("label/host/values")) == 1
+
+
+def test_the_example_alert_fires_for_a_team_past_its_monthly_budget(gateway, homes):
+    stack = gateway()
+    config = stack.folder / "collector-config"
+    example = (config / "examples/team-budget.yml").read_text()
+    (config / "rules/team.yml").write_text(example.replace("interval: 2m", "interval: 1s"))
+    stack.start("prometheus")
+    for home, team, cost in zip(
+        homes, ("payments", "payments", "search"), (1500, 600, 9), strict=False
+    ):
+        home.configure(f'[tags]\nteam = "{team}"\n')
+        home.session(at=now() - 5000).run(cost=cost)
+        home.session(at=now() - 40 * 86_400_000).run(cost=1000)
+        serve(stack, home).stop()
+
+    def firing():
+        alerts = stack.prometheus.get("alerts")["alerts"]
+        return [a["annotations"]["summary"] for a in alerts if "tag_team" in a["labels"]]
+
+    settles(firing, ["payments has spent $2100.00 this month, which reaches its budget"])
+
+
+def test_twenty_sidecars_sum_exactly_by_remote_write(gateway, homes, easel):
     stack = gateway("remote-write")
-    listen = f"-httpListenAddr={stack.addresses['victoria']}:8428"
-    stack.launch("victoria", ["victoria-metrics", listen, "-search.latencyOffset=1ms"])
-    stack.wait_for("victoria", stack.url("victoria:8428/health"))
 
-    class Flushed(Store):
-        def get(self, path, **parameters):
-            fetch(f"{self.url}/internal/force_flush")
-            return super().get(path, **parameters)
-
-    assert_hosts_sum_exactly(stack, Flushed(stack.url("victoria:8428")), homes)
+    assert_hosts_sum_exactly(stack, stack.start_victoria(), homes, easel)
 
 
 def test_a_push_without_the_token_is_refused(gateway, homes):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+import lz4.block
 from opentelemetry.exporter.prometheus import PrometheusMetricReader
 from opentelemetry.sdk.metrics import AlwaysOffExemplarFilter, MeterProvider
 from opentelemetry.sdk.metrics.export import MetricReader
@@ -21,7 +22,6 @@ from otel_pi.telemetry.metrics.snapshot import Snapshot
 from otel_pi.telemetry.origin import Origin
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_HEADING_LINES = 2
 
 
 class _Text(NamedTuple):
@@ -30,11 +30,18 @@ class _Text(NamedTuple):
     lines: bytes
 
 
-def _lines(telling: Telling, origin: Origin) -> list[bytes]:
+class _Packed(NamedTuple):
+    heading: bytes
+    # Compressed, since a year's lines would otherwise be a tenth of a sidecar's memory.
+    lines: bytes
+
+
+def _packed(telling: Telling, origin: Origin) -> _Packed:
     family = GaugeMetricFamily(telling.gauge.prometheus_name, telling.gauge.help)
     for labels, value in telling.series(origin):
         family.add_sample(family.name, labels, value)
-    return generate_latest(_OneFamily(family)).splitlines()
+    about, kind, lines = generate_latest(_OneFamily(family)).split(b"\n", 2)
+    return _Packed(b"%b\n%b\n" % (about, kind), lz4.block.compress(lines))
 
 
 class _OneFamily(NamedTuple):
@@ -51,7 +58,7 @@ class Exposition:
         self._registry = CollectorRegistry()
         self._snapshot: Snapshot
         self._origin: Origin | None = None
-        self._told: dict[Telling, list[bytes]] = {}
+        self._told: dict[Telling, _Packed] = {}
         self._headings: dict[Metric, bytes] = {}
         self._rendered: dict[Metric, dict[Labels, _Text]] = {}
         producer = LedgerProducer(lambda: self._snapshot)
@@ -96,15 +103,22 @@ class Exposition:
 
     def _restated(self, snapshot: Snapshot) -> Iterator[bytes]:
         """The exporter cannot give a sample a time, by which a scraper skips a repeat."""
-        self._told = {t: self._told.get(t) or _lines(t, snapshot.origin) for t in snapshot.tellings}
+        self._told = {
+            t: self._told.get(t) or _packed(t, snapshot.origin) for t in snapshot.tellings
+        }
         by_gauge = defaultdict(list)
         for telling in snapshot.tellings:
             by_gauge[telling.gauge].append(telling)
         for tellings in by_gauge.values():
-            yield from (line + b"\n" for line in self._told[tellings[0]][:_HEADING_LINES])
+            yield self._told[tellings[0]].heading
             for telling in tellings:
-                time = b" %d" % telling.time(snapshot.at) if snapshot.audience == "scraper" else b""
-                yield (time + b"\n").join([*self._told[telling][_HEADING_LINES:], b""])
+                lines = lz4.block.decompress(self._told[telling].lines)
+                is_timed = snapshot.audience == "scraper"
+                yield (
+                    lines.replace(b"\n", b" %d\n" % telling.time(snapshot.at))
+                    if is_timed
+                    else lines
+                )
 
     def _export(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot

@@ -44,12 +44,11 @@ def sdk_metrics(
 
 
 def restated_metrics(snapshot: Snapshot) -> list[sdk.Metric]:
-    """A point's start is when it last changed, by which a gateway can tell a repeat."""
     points: dict[Metric, list[sdk.NumberDataPoint]] = defaultdict(list)
     for telling in snapshot.tellings:
-        times = telling.changed_at * NANOS_PER_MILLI, telling.time(snapshot.at) * NANOS_PER_MILLI
+        at = telling.time(snapshot.at) * NANOS_PER_MILLI
         points[telling.gauge] += (
-            sdk.NumberDataPoint(labels, *times, value)
+            sdk.NumberDataPoint(labels, at, at, value)
             for labels, value in telling.series(snapshot.origin)
         )
     return [sdk.Metric(m.name, m.help, m.unit, sdk.Gauge(its)) for m, its in points.items()]

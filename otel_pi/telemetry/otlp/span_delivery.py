@@ -27,7 +27,7 @@ class SpanDelivery:
     def __init__(self, feed: SpanFeed, exporter: Exporter, maker: SpanMaker) -> None:
         self.exporter = exporter
         self.sent = self.discarded = 0
-        self._feed = feed
+        self.feed = feed
         self._maker = maker
         self._pending: Pending | None = None
         self._requests: deque[list[SpanRecord]] = deque()
@@ -37,16 +37,16 @@ class SpanDelivery:
     def step(self, ending: Ending = "when due") -> bool:
         """Send the next part of the stream. False once there is none."""
         # `serve` and `backfill` may both be at it.
-        with in_turn(f"sending-{self._feed.name}", self._feed.ledger.folder):
+        with in_turn(f"sending-{self.feed.name}", self.feed.ledger.folder):
             return self._step(ending)
 
     def _step(self, ending: Ending) -> bool:
         # After an outage, what was waiting may have been forgotten, or sent by the other command.
-        ledger = self._feed.ledger
-        basis = meta.read(ledger).counting_since, readers.cursor(ledger, self._feed.name)
+        ledger = self.feed.ledger
+        basis = meta.read(ledger).counting_since, readers.cursor(ledger, self.feed.name)
         if self._pending is None or basis != self._basis:
             self._basis = basis
-            self._pending = self._feed.next(clock.now(), ending)
+            self._pending = self.feed.next(clock.now(), ending)
             if self._pending is None:
                 return False
             records = self._pending.records
@@ -57,9 +57,9 @@ class SpanDelivery:
             self._send_first_request()
         accepted = len(self._pending.records) - self._discarded
         counts = {EXPORTED_SPANS: accepted, DISCARDED_SPANS: self._discarded}
-        with self._feed.ledger.writing():
-            self._feed.commit(self._pending)
-            series.add(self._feed.ledger, {(m, ()): Series(n) for m, n in counts.items()})
+        with self.feed.ledger.writing():
+            self.feed.commit(self._pending)
+            series.add(self.feed.ledger, {(m, ()): Series(n) for m, n in counts.items()})
         if self._discarded:
             log.warning(
                 "%s rejected %d spans for good", self.exporter.endpoint.shown, self._discarded
@@ -75,7 +75,7 @@ class SpanDelivery:
         if reply.verdict == "failed" or (
             reply.verdict == "refused" and len(records) == 1 and self.exporter.refuses_everything()
         ):
-            raise counted_failure(self._feed.ledger, self.exporter, reply)
+            raise counted_failure(self.feed.ledger, self.exporter, reply)
         self._requests.popleft()
         if reply.verdict == "accepted":
             self._discarded += min(reply.rejected, len(records))

@@ -124,6 +124,7 @@ DAY_DATE = Restated(
     "The date as a number, such as 20260825, or 20260800 for a month.",
     ("month", "day"),
 )
+DAY_TAG_INFO = Restated("pi.day.tag_info", "gauge", "", "1 for each tag's label.", ("label",))
 DAY_START = Restated(
     "pi.day.start_time", "gauge", "s", "When the host's present month began.", ("month",)
 )
@@ -148,8 +149,8 @@ def _tag_dimensions(accounts: Accounts) -> list[str]:
     return [TAG + key for key in accounts.settings.tags]
 
 
-def spend_figures(accounts: Accounts, since: int) -> Iterator[Figure]:
-    selection, tags = Selection(Period(since)), _tag_dimensions(accounts)
+def spend_figures(accounts: Accounts, period: Period) -> Iterator[Figure]:
+    selection, tags = Selection(period), _tag_dimensions(accounts)
     by_cost = totals_by(accounts, ("day", *DAY_COST.by, *tags), selection)
     for (day, agent, project, provider, model, work, billing, *tagged), totals in by_cost.items():
         used = agent, project, provider, model
@@ -174,11 +175,11 @@ def spend_figures(accounts: Accounts, since: int) -> Iterator[Figure]:
         yield DAY_SESSION_COST, day, (agent, project, id_of(root), model), totals.cost
 
 
-def cause_figures(accounts: Accounts, since: int) -> Iterator[Figure]:
+def cause_figures(accounts: Accounts, period: Period) -> Iterator[Figure]:
     by = "day", *BY_MODEL.split(), *_tag_dimensions(accounts)
     groups = ", ".join(dimension(accounts, name).sql for name in by)
     keys = f"r.measure, iif(r.measure = '{CACHE_MISS}', r.name, ''), {groups}"
-    rows = selected_rows(accounts, causes.CAUSES, Selection(Period(since)))
+    rows = selected_rows(accounts, causes.CAUSES, Selection(period))
     query = f"""
         SELECT total(r.cost), {keys} FROM {rows.sql} AND r.measure IN {CAUSES} GROUP BY {keys}
     """
@@ -187,15 +188,15 @@ def cause_figures(accounts: Accounts, since: int) -> Iterator[Figure]:
         yield DAY_CAUSE_COST, day, (*labels[:4], cause, reason, *labels[4:]), cost
 
 
-def step_figures(accounts: Accounts, since: int) -> Iterator[Figure]:
-    first_day, attribution = clock.date_of(since), accounts.settings.attribution
+def step_figures(accounts: Accounts, period: Period) -> Iterator[Figure]:
+    days, attribution = tuple(map(clock.date_of, period)), accounts.settings.attribution
     for gauge in _OF_STEPS:
-        for day, labels, value in daily.load(accounts.ledger, gauge.name, gauge.by, first_day):
+        for day, labels, value in daily.load(accounts.ledger, gauge.name, gauge.by, days):
             yield gauge, day, labels, value
     if attribution == "off":
         return
     gauge = DAY_SOURCE_TOKENS
-    for day, labels, value in daily.load(accounts.ledger, gauge.name, gauge.by, first_day):
+    for day, labels, value in daily.load(accounts.ledger, gauge.name, gauge.by, days):
         agent, project, kind, name, source = labels
         yield gauge, day, (agent, project, kind, name * (attribution == "full"), source), value
 

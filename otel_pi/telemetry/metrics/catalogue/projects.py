@@ -38,6 +38,7 @@ PROJECT_WINDOW = Restated(
     "The context window of that request's model, where known.",
     ("agent", "project", "model", EDITION),
 )
+PROJECT_GAUGES = PROJECT_START, PROJECT_CONTEXT, PROJECT_WINDOW
 
 
 @dataclass

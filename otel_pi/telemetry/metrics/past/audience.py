@@ -25,7 +25,8 @@ from otel_pi.telemetry.origin import Origin
 
 AudienceName = Literal["push", "scraper", "person"]
 
-# Stores refuse a sample that is about an hour old, so a repeat gets a new time this often.
+# Stores refuse a sample that is about an hour old, so a repeat gets a new time this often. The
+# stack's Collector knows a repeat by its time, which is a multiple of this.
 RESTAMP = 30 * clock.MINUTE
 # After it was first delivered, in case that delivery is lost further on.
 ZERO_KEPT = clock.HOUR
@@ -108,14 +109,21 @@ class Audience:
 
 def _next(old: Telling | None, gauge: Restated, sheet: Mapping[str, float], now: int) -> Telling:
     if old is None:
-        return Telling(gauge, sheet, frozenset(), now)
+        return Telling(gauge, sheet, frozenset(), _as_news(now))
     if old.sheet is sheet or old.sheet == sheet:
         old.sheet = sheet
-        if old.zeros and old.delivered_at and now - old.delivered_at > ZERO_KEPT:
+        if old.delivered_at is None:
+            old.changed_at = _as_news(max(now, old.changed_at))
+        elif old.zeros and now - old.delivered_at > ZERO_KEPT:
             return Telling(gauge, sheet, frozenset(), old.changed_at, old.delivered_at)
         return old
     # Of two samples the later one counts, even if the clock has been put back.
-    changed_at = max(now, old.time(now) + 1)
+    changed_at = _as_news(max(now, old.time(now) + 1))
     return Telling(
         gauge, sheet, frozenset((old.zeros | old.sheet.keys()) - sheet.keys()), changed_at
     )
+
+
+def _as_news(at: int) -> int:
+    """A time that no repeat has."""
+    return at if at % RESTAMP else at + 1

@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from otel_pi import clock
 from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.frugal import frugal_connection
 from otel_pi.queries.accounts import Accounts
 from otel_pi.telemetry.metrics.past.sheets import Past, Sheets
 from otel_pi.telemetry.origin import Origin
@@ -41,7 +42,7 @@ class FreshSheets:
 
     def _read(self, origin: Origin) -> Sheets:
         began, accounts = time.thread_time(), self._accounts()
-        self._ledger = self._ledger or Ledger(accounts.ledger.path)
+        self._ledger = self._ledger or frugal_connection(accounts.ledger.path)
         sheets = self._past.sheets(accounts._replace(ledger=self._ledger), origin, clock.now())
         if (took := time.thread_time() - began) > QUICK_SECONDS:
             self._rests_until = time.monotonic() + min(took * REST_PER_WORK, LONGEST_REST_SECONDS)

@@ -14,9 +14,10 @@ from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.series import Labels
 from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.answers import usd
+from otel_pi.queries.selection import Period
 from otel_pi.telemetry.metrics.catalogue import days
 from otel_pi.telemetry.metrics.catalogue.days import ANY_TAG, Figure
-from otel_pi.telemetry.metrics.catalogue.projects import ProjectContexts
+from otel_pi.telemetry.metrics.catalogue.projects import PROJECT_GAUGES, ProjectContexts
 from otel_pi.telemetry.metrics.folding import Sums, folded
 from otel_pi.telemetry.metrics.metric import DayGauge, Restated
 from otel_pi.telemetry.metrics.past.layout import Layout, by_date, layout_for, month_of
@@ -24,7 +25,7 @@ from otel_pi.telemetry.origin import Origin
 from otel_pi.text import UNKNOWN, printable
 
 DAYS_KEPT = 92
-_NEVER_EMPTY = ("agent", "project", "provider", "model", "tool")
+_NEVER_EMPTY = ("agent", "project", "provider", "model", "tool", "tag_")
 
 # One gauge's series of one date, each by its labels as JSON. It is never changed, only replaced.
 Sheet = Mapping[str, float]
@@ -36,7 +37,7 @@ class Subject(NamedTuple):
     """A table of the ledger, and the gauges that are summed from it."""
 
     checksums: Callable[[Ledger], daily.Checksums]
-    figures: Callable[[Accounts, int], Iterable[Figure]]
+    figures: Callable[[Accounts, Period], Iterable[Figure]]
 
 
 _MONEY = Subject(daily.of_spend, days.spend_figures), Subject(daily.of_causes, days.cause_figures)
@@ -59,24 +60,29 @@ class _Summed:
             self.sheets = {}
         elif changed:
             since = clock.month_of(min(changed))[0] if self._checksums else 0
-            if not self._sum_since(accounts, since, now):
-                self._sum_since(accounts, 0, now)
+            if not self._sum_since(accounts, since, checksums, now):
+                self._sum_since(accounts, 0, checksums, now)
         self._checksums = checksums
 
-    def _sum_since(self, accounts: Accounts, since: int, now: int) -> bool:
+    def _sum_since(self, accounts: Accounts, since: int, starts: Iterable[int], now: int) -> bool:
         """False if a gauge has outgrown its layout. From 0, each gets a new one."""
         found: dict[DayGauge, dict[str, Sums]] = defaultdict(
             lambda: defaultdict(lambda: defaultdict(float))
         )
-        for gauge, day, labels, amount in self._subject.figures(accounts, since):
-            if amount:
-                found[gauge][day][labels] += amount
+        # A month at a time, and each set of labels once: a sidecar keeps what memory it takes.
+        months = {clock.month_of(at) for start in starts for at in (start, start + clock.DAY - 1)}
+        known: dict[Labels, Labels] = {}
+        for month in (Period(*month) for month in months if month[1] > since):
+            for gauge, day, labels, amount in self._subject.figures(accounts, month):
+                if amount:
+                    found[gauge][day][known.setdefault(labels, labels)] += amount
         first = month_of(clock.date_of(since)) if since else ""
         sheets = {key: sheet for key, sheet in self.sheets.items() if key[1] < first}
         needs_days_from = month_of(clock.date_of(now - DAYS_KEPT * clock.DAY))
-        tags = [f"tag_{re.sub('[.-]', '_', key)}" for key in accounts.settings.tags]
+        tags = _tag_labels(accounts)
         fits = True
-        for gauge, its_days in found.items():
+        while found:
+            gauge, its_days = found.popitem()
             limit = max(round(gauge.share * accounts.settings.day_series_limit), 1)
             if not since or gauge not in self._layouts:
                 self._layouts[gauge] = layout_for(its_days, limit, needs_days_from)
@@ -117,7 +123,7 @@ class Past:
     def _undated(self, accounts: Accounts) -> Sheets:
         # Until then, no session's start is known.
         if files.awaits_second_read(accounts.ledger):
-            return {key: sheet for key, sheet in self._sheets.items() if not key[1]}
+            return {key: sheet for key, sheet in self._sheets.items() if key[0] in PROJECT_GAUGES}
         by_gauge = defaultdict(list)
         for gauge, labels, value in self._projects.gauges(accounts):
             by_gauge[gauge].append((labels, value))
@@ -138,7 +144,12 @@ def _dated(subjects: Iterable[_Summed], accounts: Accounts, now: int) -> Sheets:
     for summed in subjects:
         summed.refresh(accounts, now)
         sheets |= summed.sheets
-    return sheets | dict(_companions(sheets))
+    tags = _sheet("", ("label",), [((label,), 1) for label in set(_tag_labels(accounts))])
+    return sheets | dict(_companions(sheets)) | {(days.DAY_TAG_INFO, ""): tags}
+
+
+def _tag_labels(accounts: Accounts) -> list[str]:
+    return [f"tag_{re.sub('[.-]', '_', key)}" for key in accounts.settings.tags]
 
 
 def _edition(origin: Origin, began: int) -> Sheets:
@@ -147,7 +158,8 @@ def _edition(origin: Origin, began: int) -> Sheets:
 
 
 def _companions(sheets: Sheets) -> Iterator[tuple[tuple[Restated, str], Sheet]]:
-    for date in {date for _, date in sheets}:
+    dates = {date for _, date in sheets}
+    for date in sorted({*dates, *map(month_of, dates)}):
         number = int(date.replace("-", "").ljust(len("20260825"), "0"))
         yield (days.DAY_DATE, date), _sheet(date, (), [((), number)])
         if cost := sheets.get((days.DAY_COST, date)):
@@ -171,7 +183,7 @@ def _sheet(date: str, names: Sequence[str], series: Iterable[tuple[Labels, float
     sums: dict[str, float] = defaultdict(float)
     for values, amount in series:
         named = {
-            name: printable(value) or (UNKNOWN if name in _NEVER_EMPTY else "")
+            name: printable(value) or (UNKNOWN if name.startswith(_NEVER_EMPTY) else "")
             for name, value in zip(names, values, strict=True)
         }
         labels = {name: value for name, value in (dated | named).items() if value}

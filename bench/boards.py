@@ -1,0 +1,120 @@
+"""The Spend board's queries, on a Prometheus that holds a year from 100 hosts."""
+
+import struct
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from random import Random
+from urllib.request import ProxyHandler, Request, build_opener
+
+from bench.service import Result
+from otel_pi.clock import DAY, MINUTE
+from tests.kit import subagents
+from tests.kit.drawing import Easel
+from tests.kit.home import Home, eventually
+from tests.kit.sessions import now, usage
+from tests.kit.stack import Stack
+
+HOSTS, DAYS, PROJECTS = 100, 365, 5
+# How often a series changes on its own day. After that it has one sample a day.
+CHANGES = 20
+# Prometheus takes samples in any order within half a block.
+BLOCK_DAYS, BATCH_DAYS = 30, 14
+ON_THE_BOARD = "cost_usd cost_info tokens cause_cost_usd date start_time end_time edition tag_info"
+
+Labels = dict[str, str]
+
+
+def one_hosts_series(folder: Path, seed: int) -> list[tuple[Labels, float]]:
+    """What a real sidecar publishes for a year of working days, with three sessions in each."""
+    home, chance = Home(folder), Random(seed)
+    home.configure('host_label = "host-000"\n[tags]\nteam = "payments"\n')
+    for ago in (ago for ago in range(DAYS) if ago % 7 < 5):
+        for _ in range(3):
+            cwd = f"/work/p{chance.randrange(PROJECTS)}"
+            session = home.session(at=now() - ago * DAY - MINUTE, cwd=cwd, live=False)
+            model = chance.choice(["large", "large", "medium"])
+            for _ in range(2):
+                spent = usage(100, chance.uniform(0.1, 2), output=50, cacheRead=900, cacheWrite=90)
+                session.run(model=model, usage=spent)
+            if chance.random() < 0.3:
+                subagents.pi_example(session, 10, 0.25)
+            session.save()
+    return [({"__name__": s.name} | s.labels, s.value) for s in home.metrics().samples]
+
+
+def _varint(number: int) -> bytes:
+    rest = number >> 7
+    return bytes([number & 127 | 128]) + _varint(rest) if rest else bytes([number])
+
+
+def _field(number: int, content: bytes) -> bytes:
+    return bytes([number << 3 | 2]) + _varint(len(content)) + content
+
+
+def _remote_write(series: Sequence[tuple[Labels, float]], since: int, until: int) -> bytes:
+    """The samples of that time as a `WriteRequest`, in Snappy's form for what is not compressed."""
+    parts = []
+    for labels, value in series:
+        date = labels.get("day") or f"{labels.get('month', '2000-01')}-01"
+        began = round(datetime.fromisoformat(date).replace(tzinfo=UTC).timestamp() * 1000)
+        changes = range(began, began + CHANGES * MINUTE, MINUTE)
+        times = [at for at in (*changes, *range(began + DAY, until, DAY)) if since <= at < until]
+        named = (_field(1, k.encode()) + _field(2, v.encode()) for k, v in sorted(labels.items()))
+        samples = (b"\x09" + struct.pack("<d", value) + b"\x10" + _varint(at) for at in times)
+        if times:
+            whole = [*(_field(1, label) for label in named), *(_field(2, s) for s in samples)]
+            parts.append(_field(1, b"".join(whole)))
+    body = b"".join(parts)
+    return _varint(len(body)) + b"\xfc" + struct.pack("<I", len(body) - 1) + body
+
+
+def _fill(stack: Stack, series: Sequence[tuple[Labels, float]]) -> None:
+    url, end = stack.url("prometheus:9090/api/v1/write"), now()
+    headers = {"Content-Type": "application/x-protobuf", "Content-Encoding": "snappy"}
+    # Each host needs its own of these, of the same length.
+    own = {labels[name] for labels, _ in series for name in ("edition", "ledger") if name in labels}
+    for since in range(end - DAYS * DAY, end, BATCH_DAYS * DAY):
+        template = _remote_write(series, since, min(since + BATCH_DAYS * DAY, end))
+        for host in range(HOSTS):
+            body = template
+            for text in ("host-000", *own):
+                body = body.replace(text.encode(), f"{text[:-3]}{host:03}".encode())
+            build_opener(ProxyHandler({})).open(Request(url, body, headers)).close()
+
+
+def spend_board(seed: int) -> Iterator[Result]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        series = one_hosts_series(folder / "home", seed)
+        restated = [s for s in series if s[0]["__name__"].startswith(("pi_day_", "pi_project_"))]
+        counts = f"{len(series):,}, of which {len(restated):,} by day"
+        yield f"Series of one host after a year in {PROJECTS} projects", counts, ""
+        names = tuple(f"pi_day_{name}" for name in ON_THE_BOARD.split())
+        with closing(Stack(folder / "stack", HOME=name)) as stack, closing(Easel(folder)) as easel:
+            blocks = (
+                f"--storage.tsdb.{end}-block-duration={BLOCK_DAYS}d" for end in ("min", "max")
+            )
+            stack.services["prometheus"]["command"] += [
+                *blocks,
+                "--web.enable-remote-write-receiver",
+            ]
+            stack.start("prometheus")
+            _fill(stack, [s for s in restated if s[0]["__name__"].startswith(names)])
+            _wait_for_compaction(stack)
+            for title, since, goal in (("30 days", None, "1 s"), ("a year", "now-1y/d", "")):
+                drawn = easel.draw(stack.prometheus, "spend", since=since)
+                assert len(drawn.options["host"]) == HOSTS
+                times = sorted(milliseconds / 1000 for _, milliseconds in drawn.timings)
+                figures = f"{times[-1]:.2f} s the slowest, {sum(times):.1f} s all {len(times)}"
+                yield f"The Spend board's queries, {HOSTS} hosts, {title}", figures, goal
+
+
+def _wait_for_compaction(stack: Stack) -> None:
+    def head_days() -> float:
+        head = stack.prometheus.get("status/tsdb")["headStats"]
+        return (head["maxTime"] - head["minTime"]) / DAY
+
+    eventually(lambda: head_days() <= 1.5 * BLOCK_DAYS, 900)

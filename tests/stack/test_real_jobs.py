@@ -1,0 +1,141 @@
+"""`otel-pi run` around real Pi, with nothing installed beforehand."""
+
+import json
+import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.kit.boards import REPO
+from tests.kit.home import COMMAND, Home
+from tests.kit.model_server import Reply
+from tests.kit.pi import SUBAGENT_EXAMPLE, Pi
+from tests.kit.stack import Stack, fetch, program, settles
+
+JOBS = 20
+# Each costs $0.015.
+WORK = Reply(tools=[("bash", {"command": "true"})])
+
+
+def job(pi, *words, env=None):
+    report = pi.home.path / "job.json"
+    done = subprocess.run(
+        [COMMAND, "run", "--json", report, *map(str, words)],
+        cwd=pi.project,
+        env=pi.env | (env or {}),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )
+    done.report = json.loads(report.read_text() or "{}")
+    return done
+
+
+def test_a_script_is_counted_with_its_unsaved_runs_and_subagents_but_not_its_past(pi, models):
+    pi.run("-p", "Earlier work")
+    before = models.cost()
+    scout = "---\nname: scout\ndescription: Looks\nmodel: mock/small\n---\nYou look.\n"
+    pi.home.write(pi.home.agent / "agents/scout.md", scout)
+    models.script(Reply(tools=[("subagent", {"agent": "scout", "task": "Look"})]), when="Delegate")
+    script = (
+        "pi list >/dev/null; pi -c -p Again; pi -ne --no-session -p Unsaved;"
+        f" {' '.join(pi.command)} -e {SUBAGENT_EXAMPLE} -p Delegate; exit 5"
+    )
+
+    done = job(pi, "--", "sh", "-c", script)
+
+    assert (done.returncode, done.stdout) == (5, "Done.\n" * 3), done.stderr
+    assert done.report["cost_usd"] == pytest.approx(models.cost() - before)
+    assert (done.report["requests"], done.report["lower_bound"]) == (5, False)
+    assert pi.home.totals()["cost_usd"] == pytest.approx(models.cost())
+    assert not (pi.home.agent / "extensions").exists()
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-session", "--no-budget=1")])
+def test_a_job_is_stopped_before_the_request_that_would_pass_its_limit(pi, models, flags):
+    models.default = WORK
+
+    done = job(
+        pi, "--max-usd", 0.2, "--", "sh", "-c", f"pi {' '.join(flags)} -p Go; pi -p On; true"
+    )
+
+    assert done.returncode == 3
+    assert 0.15 < models.cost() <= 0.2
+    assert done.report["cost_usd"] == pytest.approx(models.cost())
+    assert "past its limit of $0.20. To go on: raise --max-usd." in done.stderr
+
+
+def test_without_a_limit_nothing_is_stopped_or_downgraded_even_by_an_installed_guard(pi, models):
+    pi.home.run("extension", "install")
+    models.script(*[Reply(tools=WORK.tools, input=100_000, output=100_000)] * 3)
+
+    done = job(pi, "--", "pi", "-p", "Go")
+
+    assert done.returncode == 0, done.stderr
+    assert [request.model for request in models.log] == ["big"] * 4
+    assert done.report["cost_usd"] == pytest.approx(models.cost())
+
+
+def test_a_pi_that_is_no_script_gets_the_extension_through_a_launcher(pi):
+    """`echo` stands in for Pi's standalone program. It takes the `-e` for itself."""
+    standalone = pi.home.path / "standalone/pi"
+    standalone.parent.mkdir()
+    standalone.symlink_to("/bin/echo")
+    env = {"PATH": f"{standalone.parent}:{pi.env['PATH']}"}
+
+    words = job(pi, "--", "sh", "-c", "pi -p Go; pi list", env=env).stdout.split()
+
+    assert words[0].endswith("/otel-pi.js")
+    assert words[1:] == ["-p", "Go", "list"]
+
+
+def test_twenty_jobs_give_the_servers_bill_on_the_boards_and_in_jaeger(tmp_path, models, easel):
+    stack = Stack(tmp_path / "stack", HOME=str(tmp_path))
+    env = {"OTEL_EXPORTER_OTLP_ENDPOINT": stack.url("collector:4318"), "OTEL_PI_HOST_LABEL": "ci"}
+    models.script(*[WORK] * 50, when="Runaway")
+    agents = [Pi(Home(tmp_path / f"job-{number}"), models) for number in range(JOBS)]
+
+    def status_of(number):
+        prompt = f"Task {number}" if number else "Runaway"
+        flags = ["--no-session"] * (number % 3 == 1)
+        words = "--require-export", "--max-usd", 0.2, "--tag", f"team=t{number % 2}"
+        return job(agents[number], *words, "--", "pi", *flags, "-p", prompt, env=env).returncode
+
+    def in_jaeger():
+        found = fetch(stack.url("jaeger:16686/api/traces"), service="otel-pi", limit=100)[1]
+        spans = (span for trace in json.loads(found)["data"] or () for span in trace["spans"])
+        tags = (tag for span in spans for tag in span["tags"])
+        return round(sum(tag["value"] for tag in tags if tag["key"] == "pi.cost.usd"), 8)
+
+    def total():
+        board = easel.draw(stack.prometheus, "spend", by="tag_team")
+        return board.text("Total"), len(board.rows("By $by"))
+
+    try:
+        stack.start("prometheus", "jaeger", "collector")
+        with ThreadPoolExecutor(4) as threads:
+            assert list(threads.map(status_of, range(JOBS))) == [3] + [0] * (JOBS - 1)
+
+        exact = "sum(last_over_time(pi_day_cost_usd[1d]))"
+        settles(lambda: round(stack.prometheus.value(exact) or 0, 8), models.cost())
+        settles(in_jaeger, models.cost())
+        shown = total()
+        assert float(shown[0][1:]) == pytest.approx(models.cost(), abs=0.0051)
+        assert shown[1] == 2
+        assert easel.draw(stack.prometheus, "health").text("Hosts gone quiet") == "0"
+        assert stack.prometheus.value('count({host="ci"})') <= 30 * JOBS
+
+        # A sidecar on a job's machine has the job's sessions too, and takes its place.
+        agents[2].home.serve(**env | {"OTEL_PI_HOST_LABEL": "runner"}).stop()
+        settles(lambda: stack.prometheus.value('count(pi_day_cost_info{host="runner"})'), 1)
+        assert total()[0] == shown[0]
+    finally:
+        stack.close()
+
+
+def test_the_manuals_workflow_passes_actionlint(tmp_path):
+    (workflow,) = re.findall(r"```yaml\n(.*?)```", (REPO / "docs/ci.md").read_text(), re.DOTALL)
+
+    assert program("actionlint", "-", input=workflow, cwd=tmp_path) == ""
