@@ -23,7 +23,7 @@ class FolderWatch:
         self._latest: list[str] = []
 
     def changed(self, roots: Collection[str], recent: Collection[str], since: int) -> Iterator[str]:
-        """The files in the folders that have changed. What did so before `since` was scanned."""
+        """The files in the folders that have changed. Older changes than `since` are left out."""
         # Children's files lie in or below a folder named after their parent's.
         of_children = set(map(stem_of, recent))
         always = {*roots, *self._in_roots, *of_children, *map(os.path.dirname, recent)}

@@ -85,7 +85,8 @@ class Reconciler:
         span = min(times.values()), max(times.values()) + 1
         near = segments.owned(self._ledger, owner, *span, only_derived=True)
         before = {f.key: f for s in near for f in s.facts if type(f) is Call and f.key in times}
-        if sum(before.get(call.key) == call for call in calls) == len(before):
+        are_all_kept = sum(before.get(call.key) == call for call in calls) == len(before)
+        if are_all_kept:
             self._add(owner, [call for call in calls if call.key not in before])
         else:
             self._add(owner, [call for call in self._take(owner) if call.key not in times] + calls)

@@ -171,7 +171,9 @@ def _save_groups(ledger: Ledger, part: _Part, tree: Tree, new: set[int], doubts:
         group, owner = tree.owners[claim.group]
         if has_moved := (group, owner) != (old_group, old_owner):
             moved.append((group, owner, claim.key))
-        if owner != old_owner:
+        # A fresh statement is its own session's. One that was taken over may have another time.
+        was_known = claim.key in new and old_owner != claim.session
+        if owner != old_owner or was_known:
             doubts.add_whole([old_owner, owner])
         elif has_moved or claim.key in new:
             doubts.add(owner, old_group, group)
