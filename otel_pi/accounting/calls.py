@@ -24,7 +24,7 @@ def spend_of(usage: Usage) -> Spend:
 def reply_call(key: int, at: int, began_ms_ago: int, reply: Assistant) -> Call:
     usage, duration = reply.usage or NO_USAGE, reply.duration_ms
     tool_calls = 0
-    if not isinstance(reply.content, str):
+    if type(reply.content) is tuple:
         for block in reply.content:
             if block.type == "toolCall":
                 tool_calls += 1
@@ -48,7 +48,7 @@ def reply_call(key: int, at: int, began_ms_ago: int, reply: Assistant) -> Call:
         usage.reasoning or usage.reasoning_tokens or None,
         usage.cache_write_1h,
     )
-    if call.model != reply.model:
+    if reply.response_model and call.model != reply.model:
         call.request_model = reply.model
     if call.stop == "error":
         call.error, call.http_status = classify(reply.error_message)

@@ -250,10 +250,10 @@ def _nested(nested: entries.NestedCalls) -> tuple[NestedTool, ...]:
 def _said(reply: Assistant) -> str:
     """What tells a reply from others begun with it, however its JSON is spelled."""
     blocks = reply.content
+    if type(blocks) is tuple and blocks and len(blocks[-1].id or "") >= RANDOM_ID_CHARACTERS:
+        return f"{blocks[-1].id} {blocks[0].text}"
     if isinstance(blocks, str):
         return blocks
-    if blocks and len(call_id := blocks[-1].id or "") >= RANDOM_ID_CHARACTERS:
-        return f"{call_id} {blocks[0].text}"
     said = []
     for block in blocks:
         said.append(f"{block.id} {block.text}")

@@ -62,17 +62,17 @@ def pack_in_parts(facts: Sequence[Fact], started: int) -> list[PackedFacts]:
 
 
 def pack(facts: Sequence[Fact], with_sums: bool = True) -> PackedFacts:
-    hours: dict[int, set[int]] = defaultdict(set)
+    hours: dict[int, list[int]] = defaultdict(list)
     # Facts come in time order, so the hour seldom has to be looked up.
     start = end = 0
     for fact in facts:
         if not start <= fact.at - fact.began_ms_ago < end:
             start = hour_of(fact) * HOUR
             end, keys = start + HOUR, hours[start // HOUR]
-        keys.add(fact.key)
-    if sum(map(len, hours.values())) < len(facts):
+        keys.append(fact.key)
+    if sum(map(len, map(set, hours.values()))) < len(facts):
         first: dict[int, Fact] = {}
-        facts = [fact for fact in facts if first.setdefault(fact.key, fact) is fact]
+        return pack([f for f in facts if first.setdefault(f.key, f) is f], with_sums)
     rollup = roll_up(facts, NO_PRICES) if with_sums else None
     quarters = rollup.quarters if rollup else {fact.at // QUARTER for fact in facts}
     return PackedFacts(
