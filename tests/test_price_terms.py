@@ -43,7 +43,7 @@ def test_a_rate_far_off_is_pointed_out_with_the_lines_that_correct_it(home, reco
     home.session().run(100_000, recorded, provider="anthropic", model="claude-sonnet-4-5")
     for command in ("report", "prices", "doctor"):
         assert "override = true" in home.run(command, check=False).stdout
-    (wrong,) = home.json("report")["wrong_rates"]
+    (wrong,) = home.json("report", "--project", "shop")["wrong_rates"]
     home.configure(wrong["lines_to_add"])
     assert (home.totals()["cost_usd"], home.json("report")["wrong_rates"]) == (0.3, [])
 

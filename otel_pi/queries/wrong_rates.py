@@ -82,9 +82,11 @@ def _rows_far_off(
         given |= {f"provider_{place}": provider, f"model_{place}": model}
         rate = card.rates(clock.now())
         listed = " + ".join(f"{kind} * {float(getattr(rate, kind))}" for kind in TOKEN_TYPES)
-        cases.append(f"WHEN model = :model_{place} AND provider = :provider_{place} THEN {listed}")
+        is_it = f"r.model = :model_{place} AND r.provider = :provider_{place}"
+        cases.append(f"WHEN {is_it} THEN {listed}")
     query = f"""
-        SELECT calls, quarter, provider, model, {", ".join(TOKEN_TYPES)}, recorded FROM {rows.sql}
+        SELECT calls, quarter, r.provider, r.model, {", ".join(TOKEN_TYPES)}, recorded
+        FROM {rows.sql}
         AND recorded * 1e6 / CASE {" ".join(cases)} END
             NOT BETWEEN 1.0 / {MOST_TIMES_OFF} AND {MOST_TIMES_OFF} AND {rollups.HAS_RECORDED_COST}
     """
