@@ -17,6 +17,7 @@ from otel_pi.ledger.locks import sole
 from otel_pi.ledger.opening import open_ledger
 from otel_pi.progress import Progress
 from otel_pi.service.health import READING, Health
+from otel_pi.service.memory import give_freed_memory_back
 from otel_pi.service.notices.failures import tell_of_failures
 from otel_pi.service.notices.outbox import Outbox
 from otel_pi.service.sidecar import LOCK_WAIT_SECONDS, Sidecar
@@ -29,10 +30,14 @@ from otel_pi.settings.current import CurrentSettings
 
 log = logging.getLogger(__name__)
 
+# A scrape waits for its turn after each query, and a view that is being made would take 5 ms.
+TURN_SECONDS = 0.0002
+
 ProgressDisplay = Callable[[str], AbstractContextManager[Progress]]
 
 
 def run(flags: Mapping[str, object], progress: ProgressDisplay) -> None:
+    sys.setswitchinterval(TURN_SECONDS)
     try:
         with suppress(KeyboardInterrupt):
             anyio.run(_serve, flags, progress)
@@ -49,6 +54,7 @@ async def _serve(flags: Mapping[str, object], progress: ProgressDisplay) -> None
         sockets = await listen(first.host, first.port)
         bound_to, port = sockets[0].getsockname()[:2]
         async with anyio.create_task_group() as tasks:
+            tasks.start_soon(give_freed_memory_back)
             await tasks.start(_cancel_on_signal, tasks.cancel_scope)
             tasks.start_soon(serve_http, service.routes.app(is_loopback(bound_to)), sockets)
             await service.run(
