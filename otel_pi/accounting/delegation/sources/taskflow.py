@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import PurePath
 
 from otel_pi.accounting.calls import spend_of
 from otel_pi.accounting.delegation import values
@@ -55,6 +54,9 @@ def _flat(spend: Spend) -> Json:
 
 
 def locate(follow: str, places: Places) -> Iterator[str]:
+    # Every read imports this module, and few need that one.
+    from pathlib import PurePath
+
     run, _, cwd = follow.partition("/")
     start = PurePath(places.moved(cwd))
     for folder in map(str, (start, *start.parents)):
