@@ -76,6 +76,16 @@ def test_deltas_leave_out_history_and_add_up_across_an_outage_and_a_kill(home, r
     assert {one.aggregation_temporality for one in sums} == {1}
 
 
+def test_deltas_name_no_tool_where_attribution_is_rolled_up(home, receiver):
+    home.configure('attribution = "rollup"')
+    sidecar = home.serve(**receiver.env | DELTA)
+    eventually(lambda: len(receiver.pushes) > 1)
+    home.session(at=now()).use("secret_tool", text="four" * 10)
+    sidecar.stop()
+
+    assert receiver.sums("pi.source_tokens", "name") == {None: 10}
+
+
 @pytest.mark.parametrize("status", [200, 400])
 def test_rejected_metrics_are_counted_logged_once_and_shown_by_doctor(home, idle_receiver, status):
     def refuse(request):

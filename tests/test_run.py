@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import select
 import signal
 import subprocess
 import sys
@@ -56,23 +57,26 @@ def test_a_signal_reaches_the_command_and_the_summary_still_comes(home, number):
 
 def test_ctrl_c_at_a_terminal_reaches_the_command_once(home):
     counting = (
-        "import signal, sys; seen = []; signal.signal(2, lambda *_: seen.append(print('hit')));"
-        "print('ready', sys.stdin.isatty()); input(); print('count', len(seen))"
+        "import os, signal; signal.signal(2, lambda *_: os.write(1, b'hit'));"
+        "os.write(1, b'ready %d' % os.isatty(0)); os.read(0, 1)"
     )
     ours, theirs = pty.openpty()
     command = ["setsid", "--ctty", "--wait", COMMAND, "run", sys.executable, "-c", counting]
     shown = bytearray()
 
     def has_shown(text):
-        shown.extend(b"" if text in shown else os.read(ours, 4096))
+        if select.select([ours], [], [], 0)[0]:
+            shown.extend(os.read(ours, 4096))
         return text in shown
 
-    with subprocess.Popen(command, env=home.env, stdin=theirs, stdout=theirs, stderr=theirs):
-        for awaited, typed in ((b"ready True", b"\x03"), (b"hit", b"\n"), (b"job cost", b"")):
+    job = subprocess.Popen(command, env=home.env, stdin=theirs, stdout=theirs, stderr=theirs)
+    try:
+        for awaited, typed in ((b"ready 1", b"\x03"), (b"hit", b"\n"), (b"job cost", b"")):
             eventually(lambda awaited=awaited: has_shown(awaited))
             os.write(ours, typed)
-    os.close(ours), os.close(theirs)
-    assert b"count 1" in shown
+        assert (job.wait(30), shown.count(b"hit")) == (0, 1)
+    finally:
+        os.close(ours), os.close(theirs)
 
 
 def test_a_job_is_reported_tagged_and_joined_to_the_callers_trace(home, receiver):

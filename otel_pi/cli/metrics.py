@@ -26,7 +26,7 @@ def metrics(only_roots: tuple[str, ...], as_json: bool) -> None:
         read_in_detail(ingest)
         with progress("Working out causes") as show:
             analyse(accounts_of(ingest), EVERYTHING, show)
-        text = Exposition().render(snapshot_once(ingest, budget_gauges))
+        text = b"".join(Exposition().render(snapshot_once(ingest, budget_gauges)))
     if not as_json:
         click.echo(text, nl=False)
         return

@@ -58,5 +58,4 @@ def _send_metrics(accounts: Accounts, origin: Origin, exporter: Exporter) -> str
     sheets = sheets_of_job(accounts, origin, now)
     tellings = Audience("push", ledger).tellings(sheets, origin, now)
     delivery = MetricDelivery(ledger, exporter, resource(origin), has_history=False)
-    delivery.push(Snapshot(origin, now, counters, tellings, "push"))
-    return ""
+    return str(delivery.push(Snapshot(origin, now, counters, tellings, "push", "off")) or "")

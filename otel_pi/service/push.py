@@ -127,8 +127,10 @@ class MetricPusher(Pusher):
 
     def _push(self, is_last: bool = False) -> bool:
         snapshot = self._snapshots.take(self._collection._replace(is_last=is_last))
-        self._delivery.push(snapshot)
+        rejection = self._delivery.push(snapshot)
         self._snapshots.delivered(snapshot)
+        if rejection:
+            raise rejection
         return True
 
     def _last_push(self) -> bool:

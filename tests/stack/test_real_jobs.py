@@ -69,7 +69,7 @@ def test_a_job_is_stopped_before_the_request_that_would_pass_its_limit(pi, model
 
 def test_without_a_limit_nothing_is_stopped_or_downgraded_even_by_an_installed_guard(pi, models):
     pi.home.run("extension", "install")
-    models.script(*[Reply(tools=WORK.tools, input=100_000, output=100_000)] * 3)
+    models.script(*[Reply(tools=WORK.tools, input=100_000, output=60_000)] * 3)
 
     done = job(pi, "--", "pi", "-p", "Go")
 

@@ -1,6 +1,6 @@
 """What each path answers."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, Response
+from starlette.responses import FileResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from otel_pi import clock
@@ -93,7 +93,7 @@ class Routes:
             return plain(503, NOT_READY)
         await offering.freshen()
 
-        def exposition() -> bytes:
+        def exposition() -> Iterator[bytes]:
             return self._exposition.render(offering.snapshots.take(_collection(request)))
 
         try:
@@ -102,7 +102,7 @@ class Routes:
             return plain(503, NOT_READY)
         except UserError as error:
             return plain(503, *self._told(request, [str(error)]))
-        return Response(body, media_type=CONTENT_TYPE)
+        return StreamingResponse(body, media_type=CONTENT_TYPE)
 
     async def _page(self, view: ViewName, request: Request) -> Response:
         visit = Visit(

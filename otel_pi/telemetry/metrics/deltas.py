@@ -11,12 +11,13 @@ from itertools import islice
 from msgspec import Struct, structs
 
 from otel_pi.accounting.spend import DOLLAR_PLACES
-from otel_pi.ledger import meta, readers, series, told
+from otel_pi.ledger import meta, readers, series, skips, told
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.readers import ReaderName
 from otel_pi.ledger.series import Labels, Series, label_values, named_labels
 from otel_pi.telemetry.metrics.catalogue import METRICS
 from otel_pi.telemetry.metrics.catalogue.runs import ANOMALIES, MISS_COST
+from otel_pi.telemetry.metrics.catalogue.sidecar import SKIPPED_LINES
 from otel_pi.telemetry.metrics.catalogue.usage import SOURCE_TOKENS
 from otel_pi.telemetry.metrics.metric import Metric
 
@@ -98,6 +99,8 @@ def left_out(ledger: Ledger) -> Iterator[None]:
 
 def _stored(ledger: Ledger, metric: Metric) -> _Baseline:
     loaded = series.load(ledger, metric)
+    if metric is SKIPPED_LINES:
+        loaded = {(reason,): Series(count) for reason, count in skips.by_reason(ledger).items()}
     return {named_labels(metric.labels, labels): one for labels, one in loaded.items()}
 
 

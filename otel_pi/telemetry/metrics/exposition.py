@@ -3,7 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import lz4.block
@@ -51,6 +51,21 @@ class _OneFamily(NamedTuple):
         return [self.family]
 
 
+def _restated(told: dict[Telling, _Packed], snapshot: Snapshot) -> Iterator[bytes]:
+    """The exporter cannot give a sample a time, by which a scraper skips a repeat."""
+
+    def lines_of(telling: Telling) -> bytes:
+        lines: bytes = lz4.block.decompress(told[telling].lines)
+        is_timed = snapshot.audience == "scraper"
+        return lines.replace(b"\n", b" %d\n" % telling.time(snapshot.at)) if is_timed else lines
+
+    by_gauge = defaultdict(list)
+    for telling in told:
+        by_gauge[telling.gauge].append(telling)
+    for tellings in by_gauge.values():
+        yield b"".join([told[tellings[0]].heading, *map(lines_of, tellings)])
+
+
 class Exposition:
     def __init__(self) -> None:
         # Scrapes share one queue inside the exporter.
@@ -77,8 +92,11 @@ class Exposition:
             [reader], Resource.get_empty(), AlwaysOffExemplarFilter(), shutdown_on_exit=False
         )
 
-    def render(self, snapshot: Snapshot) -> bytes:
-        """Few series change between two scrapes, so only those go through the exporter again."""
+    def render(self, snapshot: Snapshot) -> Iterator[bytes]:
+        """Few series change between two scrapes, so only those go through the exporter again.
+
+        The text comes in parts, so that all of it is never in memory at once.
+        """
         with self._lock:
             if snapshot.origin != self._origin:
                 self._origin, self._rendered, self._told = snapshot.origin, {}, {}
@@ -99,26 +117,9 @@ class Exposition:
                 if series:
                     texts = self._rendered[metric]
                     parts += [self._headings[metric], *(texts[labels].lines for labels in series)]
-            return b"".join([*parts, *self._restated(snapshot)])
-
-    def _restated(self, snapshot: Snapshot) -> Iterator[bytes]:
-        """The exporter cannot give a sample a time, by which a scraper skips a repeat."""
-        self._told = {
-            t: self._told.get(t) or _packed(t, snapshot.origin) for t in snapshot.tellings
-        }
-        by_gauge = defaultdict(list)
-        for telling in snapshot.tellings:
-            by_gauge[telling.gauge].append(telling)
-        for tellings in by_gauge.values():
-            yield self._told[tellings[0]].heading
-            for telling in tellings:
-                lines = lz4.block.decompress(self._told[telling].lines)
-                is_timed = snapshot.audience == "scraper"
-                yield (
-                    lines.replace(b"\n", b" %d\n" % telling.time(snapshot.at))
-                    if is_timed
-                    else lines
-                )
+            origin = snapshot.origin
+            self._told = {t: self._told.get(t) or _packed(t, origin) for t in snapshot.tellings}
+            return chain([b"".join(parts)], _restated(self._told, snapshot))
 
     def _export(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot

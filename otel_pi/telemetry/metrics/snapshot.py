@@ -57,6 +57,7 @@ class Snapshot(NamedTuple):
     series: dict[Metric, dict[Labels, Series]]
     tellings: list[Telling]
     audience: AudienceName
+    attribution: str
 
 
 def host_label(accounts: Accounts) -> str:
@@ -87,14 +88,14 @@ class Snapshots:
         with self._lock, ledger.reading():
             if readers.cursor(ledger, ReaderName.METER) is None:
                 raise NotReadyError
-            origin = origin_of(accounts)
+            origin, attribution = origin_of(accounts), accounts.settings.attribution
             found = stored_series(ledger)
             if collection and collection.sees_holds:
                 self._holds.begin(ledger, collection.collector, collection.interval, now)
                 if collection.is_last:
                     self._holds.release_all()
                 self._hold_new_series(found, now)
-            found[SOURCE_TOKENS] = as_attributed(found[SOURCE_TOKENS], accounts.settings)
+            found[SOURCE_TOKENS] = as_attributed(found[SOURCE_TOKENS], attribution)
             for metric, labels, value in self._gauges(accounts, now):
                 found[metric][labels] = Series(value)
             if name not in self._audiences:
@@ -102,7 +103,7 @@ class Snapshots:
             is_last = collection and collection.is_last
             sheets = self._sheets.get(origin, None if is_last else _PATIENCE_SECONDS[name])
             tellings = self._audiences[name].tellings(sheets, origin, now)
-        snapshot = Snapshot(origin, now, found, tellings, name)
+        snapshot = Snapshot(origin, now, found, tellings, name, attribution)
         if name != "push":
             self.delivered(snapshot)
         return snapshot

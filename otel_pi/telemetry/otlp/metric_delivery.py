@@ -11,6 +11,8 @@ from otel_pi import clock
 from otel_pi.ledger import meta
 from otel_pi.ledger.database import Ledger
 from otel_pi.telemetry.metrics import deltas
+from otel_pi.telemetry.metrics.catalogue.context import as_attributed
+from otel_pi.telemetry.metrics.catalogue.usage import SOURCE_TOKENS
 from otel_pi.telemetry.metrics.producer import SCOPE, restated_metrics, sdk_metrics
 from otel_pi.telemetry.metrics.snapshot import Snapshot
 from otel_pi.telemetry.otlp.endpoints import prefers_deltas
@@ -33,7 +35,7 @@ class MetricDelivery:
         self._repeated_at = 0
         self._rejection: ReceiverReply | None = None
 
-    def push(self, snapshot: Snapshot) -> None:
+    def push(self, snapshot: Snapshot) -> RejectionError | None:
         """Only deltas are kept for another try: all else is sent whole by the next push."""
         repeated_at, self._repeated_at, self._rejection = self._repeated_at, 0, None
         is_repeat = not 0 <= snapshot.at - repeated_at < REPEAT
@@ -47,7 +49,7 @@ class MetricDelivery:
         ):
             self._send(request)
         self._repeated_at = snapshot.at if is_repeat else repeated_at
-        self._note_rejection()
+        return self._noted_rejection()
 
     def _send_deltas(self, snapshot: Snapshot) -> None:
         # So that an outage leaves one delta waiting, and then one that covers the rest of it.
@@ -57,7 +59,11 @@ class MetricDelivery:
 
     def _send_unsent(self, snapshot: Snapshot) -> None:
         for key, delta in deltas.unsent(self._ledger).items():
-            added = snapshot._replace(at=delta.until, series=delta.by_metric())
+            series = delta.by_metric()
+            series[SOURCE_TOKENS] = as_attributed(
+                series.get(SOURCE_TOKENS, {}), snapshot.attribution
+            )
+            added = snapshot._replace(at=delta.until, series=series)
             self._send(sdk_metrics(added, delta_since=delta.since))
             deltas.answered(self._ledger, key)
 
@@ -74,14 +80,13 @@ class MetricDelivery:
             count_failure(self._ledger, self.exporter)
             self._rejection = reply._replace(cause=reply.cause or "it rejects some points")
 
-    def _note_rejection(self) -> None:
+    def _noted_rejection(self) -> RejectionError | None:
         """`doctor` finds it in the ledger, since an empty request would not show it."""
-        error = self._rejection and RejectionError(self.exporter, self._rejection)
+        error = RejectionError(self.exporter, self._rejection) if self._rejection else None
         if str(error or "") != meta.read(self._ledger).rejection:
             with meta.changing(self._ledger) as values:
                 values.rejection = str(error or "")
-        if error:
-            raise error
+        return error
 
 
 def _requests(metrics: Iterable[sdk.Metric]) -> Iterator[list[sdk.Metric]]:

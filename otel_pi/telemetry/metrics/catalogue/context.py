@@ -67,10 +67,10 @@ def _footprint(largest_first: Iterable[Share], settings: Settings) -> Sums:
     return found
 
 
-def as_attributed(stored: dict[Labels, Series], settings: Settings) -> dict[Labels, Series]:
+def as_attributed(stored: dict[Labels, Series], attribution: str) -> dict[Labels, Series]:
     """The ledger counts tokens by name whatever the setting, so that changing it loses nothing."""
-    if settings.attribution != "rollup":
-        return stored if settings.attribution == "full" else {}
+    if attribution != "rollup":
+        return stored if attribution == "full" else {}
     rolled_up: dict[Labels, Series] = {}
     for (agent, project, kind, _, source), series in stored.items():
         rolled_up.setdefault((agent, project, kind, UNNAMED, source), Series()).absorb(series)

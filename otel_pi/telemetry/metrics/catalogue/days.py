@@ -75,7 +75,7 @@ DAY_CAUSE_COST = day_gauge(
     "cause_cost.usd",
     "{USD}",
     f"{BY_MODEL} cause reason {ANY_TAG}",
-    _TO_MODEL,
+    "model project provider",
     1,
     "That day's cost by cause. A `cache_miss` has a reason.",
 )
