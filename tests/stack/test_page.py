@@ -1,7 +1,6 @@
 """The page in a real browser."""
 
 import csv
-import os
 
 import pytest
 from selenium import webdriver
@@ -11,30 +10,17 @@ from selenium.webdriver.common.keys import Keys
 from otel_pi import clock
 from otel_pi.text import dollars
 from tests.kit import subagents
+from tests.kit.browser import chromium
 from tests.kit.chats import Chat
 from tests.kit.home import eventually
-from tests.kit.pi import PROGRAMS
 from tests.kit.sessions import iso, now
 
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    " --disable-component-update --disable-sync"
-)
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
 @pytest.fixture
 def browser(tmp_path):
-    options = webdriver.ChromeOptions()
-    options.binary_location = str(PROGRAMS / "bin/chromium")
-    for flag in (*FLAGS.split(), f"--user-data-dir={tmp_path / 'profile'}"):
-        options.add_argument(flag)
-    options.add_experimental_option("prefs", {"download.default_directory": str(tmp_path)})
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(
-        options, webdriver.ChromeService(str(PROGRAMS / "bin/chromedriver"))
-    ) as driver:
+    with chromium(tmp_path) as driver:
         yield driver
 
 
