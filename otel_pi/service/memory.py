@@ -23,4 +23,7 @@ async def give_freed_memory_back() -> None:
     glibc.mallopt(_M_ARENA_MAX, 1)
     while True:
         await anyio.sleep(TRIM_SECONDS)
+        # Garbage that has outlived a collection would wait until there is much more of it.
+        if any(gc.get_count()[1:]):
+            gc.collect()
         glibc.malloc_trim(0)
