@@ -98,7 +98,7 @@ def _advice(
             measures[one.measure][one.name] = Measured(one.cost, one.tokens, one.times)
     used = _ever_used(accounts) if measures[REMOVED] else set()
     found = suggestions(
-        Evidence(metered, measures, used, list(_cheaper_models(accounts, selection)))
+        Evidence(metered, measures, used, list(cheaper_models(accounts, selection)))
     )
     return [
         AdviceGiven(
@@ -127,7 +127,7 @@ def _ever_used(accounts: Accounts) -> set[str]:
     }
 
 
-def _cheaper_models(accounts: Accounts, selection: Selection) -> Iterator[CheaperModel]:
+def cheaper_models(accounts: Accounts, selection: Selection) -> Iterator[CheaperModel]:
     used = totals_by(accounts, ("provider", "model"), selection.narrowed("billing", "metered"))
     for (provider, model), totals in used.items():
         if totals.cost and (found := _next_cheaper(accounts, provider, model, totals)):

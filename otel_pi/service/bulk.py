@@ -19,6 +19,7 @@ from otel_pi.progress import Progress, no_progress
 from otel_pi.queries.accounts import accounts_of
 from otel_pi.queries.causes import analyse
 from otel_pi.queries.selection import EVERYTHING
+from otel_pi.queries.why import cheaper_models
 from otel_pi.settings import Settings
 from otel_pi.telemetry.metrics.meter import DetailMeter, UsageMeter
 from otel_pi.text import printable
@@ -102,6 +103,9 @@ def _main() -> None:
             if order.task == "catch up":
                 UsageMeter(accounts_of(ingest)).advance(clock.now())
             elif order.task == "causes":
+                # The advice needs these listings, and the price list would add 15 MB to `serve`.
+                list(cheaper_models(accounts_of(ingest), EVERYTHING))
+                ingest.save_listings()
                 analyse(accounts_of(ingest), EVERYTHING)
             else:
                 read_again(ingest, in_background=True)

@@ -14,6 +14,7 @@ from anyio import CapacityLimiter, to_thread
 
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.contexts import LiveContexts
+from otel_pi.ledger import listings, meta
 from otel_pi.ledger.database import LedgerError
 from otel_pi.ledger.frugal import frugal_connection
 from otel_pi.queries.accounts import accounts_of
@@ -47,6 +48,9 @@ class Pages:
 
         try:
             with frugal_connection(self._ingest.ledger.path, PATIENCE_SECONDS) as ledger:
+                # Another process may have looked up prices that a view needs.
+                found = listings.load(ledger, meta.read(ledger).price_edition)
+                self._ingest.prices.listings.update(found)
                 desk = Desk(accounts_of(self._ingest, ledger), self._contexts.latest)
                 return reply_to(desk, visit)
         except LedgerError as error:
