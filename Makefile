@@ -30,7 +30,7 @@ docs: .venv/installed-dev
 	$(BIN)/python -m grafana.generator
 
 up: .venv/installed
-	$(BIN)/python scripts/stack_up.py
+	$(BIN)/python -m scripts.stack_up
 
 bench: .venv/installed-dev
 	tests/stack/programs.sh peers pi servers browser

@@ -22,12 +22,12 @@ def clone(tmp_path):
 
 def make_up(home, clone, *arguments, docker=None):
     """`docker` is the shell script of a stand-in for that command."""
-    command = [sys.executable, REPO / "scripts/stack_up.py", "--no-start", "--directory", clone]
+    command = [sys.executable, "-m", "scripts.stack_up", "--no-start", "--directory", clone]
     # Without the machine's own Docker, whose volumes would change the answer.
     env = home.env | {"PATH": f"{home.path / 'bin'}:{os.path.dirname(COMMAND)}"}
     if docker:
         home.write("bin/docker", f"#!/bin/sh\n{docker}").chmod(0o755)
-    return subprocess.run([*command, *arguments], env=env, capture_output=True, text=True)
+    return subprocess.run([*command, *arguments], cwd=REPO, env=env, capture_output=True, text=True)
 
 
 def binds(service):
