@@ -27,6 +27,17 @@ def test_a_stopped_sidecar_sends_its_last_spans_and_true_values(home, receiver):
     assert "wait in the ledger" not in sidecar.log
 
 
+def test_no_counter_falls_after_a_last_push_that_was_rejected_in_part(home, receiver):
+    receiver.answer_metrics = lambda _: Answer(rejected=1)
+    env = receiver.env | {"OTEL_METRIC_EXPORT_INTERVAL": "60000"}
+    sidecar = home.serve(**env)
+    eventually(lambda: "it rejects some points" in sidecar.log)
+    home.session(at=now()).run(cost=1)
+    assert sidecar.stop() == 0
+
+    assert home.serve().scrape(SCRAPER).total("pi_cost_usd_total") == 1
+
+
 def test_what_a_stopped_sidecar_cannot_send_is_named_and_goes_out_next_time(home, receiver):
     receiver.answer = receiver.answer_metrics = lambda _: Answer(401)
     sidecar = home.serve(**receiver.env)

@@ -16,6 +16,7 @@ from otel_pi.telemetry.metrics.once import count_all, snapshot_once
 from otel_pi.telemetry.metrics.past.audience import RESTAMP, ZERO_KEPT, Audience
 from otel_pi.telemetry.metrics.past.layout import by_date, layout_for
 from otel_pi.telemetry.metrics.past.sheets import Past
+from otel_pi.telemetry.metrics.served import ServedSpend
 from otel_pi.telemetry.origin import origin_of
 from tests.kit import subagents
 from tests.kit.home import SCRAPER, Home, eventually
@@ -242,3 +243,12 @@ def test_all_series_together_are_bounded_and_every_sum_stays_exact(books):
     assert (
         sum(one.value for labels, one in series["pi_spend_usd"].items() if "hour" in labels) == 45
     )
+
+
+def test_a_series_of_spend_that_runs_into_a_new_month_is_remembered_there_too(books):
+    labels, served = ("pi", "shop", "acme", "large", "direct", "metered"), ServedSpend()
+    for at in (NOON, NOON + 31 * DAY):
+        served.note(books.ledger, [labels], at)
+        served.save(books.ledger)
+
+    assert ServedSpend().note(books.ledger, [], NOON + 31 * DAY) == {labels}

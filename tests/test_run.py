@@ -43,6 +43,13 @@ def test_input_output_and_status_pass_through_and_no_session_is_said(home):
     assert not list((home.path / "tmp").iterdir())
 
 
+def test_a_job_inside_a_job_is_refused_since_it_would_escape_the_limit(home):
+    done = home.run("run", "--max-usd", "1", COMMAND, "run", "echo", "started", check=False)
+
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "already a job of `otel-pi run`" in done.stderr
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_reaches_the_command_and_the_summary_still_comes(home, number):
     command = [COMMAND, "run", "--", "sh", "-c", "echo ready; exec sleep 60"]

@@ -11,13 +11,8 @@ from grafana.generator.panels import (
     stat,
     table,
 )
-from otel_pi.telemetry.metrics.catalogue.context import (
-    CONTEXT_FOOTPRINT,
-    CONTEXT_STATIC,
-)
-from otel_pi.telemetry.metrics.catalogue.days import (
-    DAY_SOURCE_TOKENS,
-)
+from otel_pi.telemetry.metrics.catalogue.context import CONTEXT_FOOTPRINT, CONTEXT_STATIC
+from otel_pi.telemetry.metrics.catalogue.days import DAY_SOURCE_TOKENS
 from otel_pi.telemetry.metrics.catalogue.projects import (
     PROJECT_CONTEXT,
     PROJECT_START,

@@ -1,18 +1,6 @@
 from grafana.generator import promql as q
-from grafana.generator.panels import (
-    AGO,
-    COUNT,
-    SECONDS,
-    Board,
-    Column,
-    board,
-    lines,
-    stat,
-    table,
-)
-from otel_pi.telemetry.metrics.catalogue.days import (
-    DAY_UNCOUNTED,
-)
+from grafana.generator.panels import AGO, COUNT, SECONDS, Board, Column, board, lines, stat, table
+from otel_pi.telemetry.metrics.catalogue.days import DAY_UNCOUNTED
 from otel_pi.telemetry.metrics.catalogue.sidecar import (
     BUILD_INFO,
     DISCARDED_SPANS,

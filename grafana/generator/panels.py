@@ -1,4 +1,4 @@
-"""The three kinds of panel that the boards use, and the frame around them."""
+"""The kinds of panel that the boards use, and the frame around them."""
 
 from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
@@ -20,7 +20,7 @@ Panel = stat_panel.Panel | table_panel.Panel | series_panel.Panel
 
 WIDTH = 24
 TAG = "otel-pi"
-# In pixels. Labels share what the others leave.
+# In pixels. The columns of labels share the width that the others leave.
 NARROWEST_COLUMN, SESSION_COLUMN = 70, 320
 NO_USAGE = "No usage in this range"
 NONE_ACTIVE = "No session is active"

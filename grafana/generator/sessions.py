@@ -21,13 +21,8 @@ from otel_pi.telemetry.metrics.catalogue.active import (
     SESSION_DIRECT_COST,
     SESSION_INFO,
 )
-from otel_pi.telemetry.metrics.catalogue.context import (
-    CONTEXT_TOKENS,
-)
-from otel_pi.telemetry.metrics.catalogue.days import (
-    DAY_EVENTS,
-    DAY_SESSION_COST,
-)
+from otel_pi.telemetry.metrics.catalogue.context import CONTEXT_TOKENS
+from otel_pi.telemetry.metrics.catalogue.days import DAY_EVENTS, DAY_SESSION_COST
 
 _LEGEND = "{{project}} {{session_id}}"
 

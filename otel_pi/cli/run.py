@@ -57,20 +57,23 @@ def run(
     from otel_pi.job.environment import prepare
     from otel_pi.job.process import run_through
     from otel_pi.settings import load_settings
-    from otel_pi.telemetry.otlp.endpoints import endpoint_for, prefers_deltas
+    from otel_pi.telemetry.otlp.endpoints import all_endpoints, prefers_deltas
 
     start_logging()
+    # Every mistake is refused before anything is spent.
     if max_usd is not None and math.isnan(max_usd):
         raise UserError("--max-usd must be a number")
-    # Every mistake is refused before anything is spent.
+    if JobFolder.of_this_process():
+        raise UserError("this is already a job of `otel-pi run`, which a second one would escape")
     settings = load_settings({"tags": load_settings().tags | dict(map(_key_and_value, tags))})
-    endpoints = [e for e in (endpoint_for("traces"), endpoint_for("metrics")) if e]
+    endpoints = all_endpoints()
     if endpoints:
-        prefers_deltas()
+        prefers_deltas()  # It raises on a wrong value.
     elif require_export:
         raise UserError("--require-export needs OTEL_EXPORTER_OTLP_ENDPOINT")
 
     def import_the_rest() -> None:
+        """While the command runs, so that the job does not wait for it at the end."""
         for module in ("summary", "export") if endpoints else ("summary",):
             import_module(f"otel_pi.job.{module}")
 

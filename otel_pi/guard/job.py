@@ -74,7 +74,7 @@ class JobFolder:
             self._noted[own.path] = 0
 
     def caught_up(self, settings: Settings) -> Ingest:
-        """The limit holds whatever `exclude` says."""
+        """Read the job's sessions, even those that `exclude` matches: the limit holds for all."""
         settings = msgspec.structs.replace(settings, exclude=[])
         spool = Root(str(self.path / SPOOL), DEFAULT_AGENT, "")
         ingest = self._ingest = self._ingest or Ingest(
@@ -90,7 +90,7 @@ class JobFolder:
         return ingest
 
     def spent(self, settings: Settings) -> float:
-        """Toward the limit. As in any budget, a call on a subscription adds nothing."""
+        """What counts toward the limit. As in any budget, a call on a subscription adds nothing."""
         metered = EVERYTHING.narrowed("billing", "metered")
         return usd(cost_of(accounts_of(self.caught_up(settings)), metered))
 

@@ -26,7 +26,7 @@ def prepare(folder: Path, command: Sequence[str]) -> tuple[list[str], dict[str, 
     env = os.environ | {VARIABLE: str(folder), "NODE_OPTIONS": options}
     is_named = os.path.basename(command[0]) == "pi"
     if (pi := shutil.which(command[0] if is_named else "pi")) and not _is_script(pi):
-        # Pi's standalone program is no Node, and reads no preload.
+        # Pi's standalone program does not run on Node, and so ignores NODE_OPTIONS.
         launcher = _write_launcher(folder, pi)
         env["PATH"] = os.pathsep.join([str(launcher.parent), *os.get_exec_path()])
         return [str(launcher) if is_named else command[0], *command[1:]], env

@@ -28,7 +28,7 @@ class JobReport(WhyReport, kw_only=True):
     # It has spent that much, or a request was refused that would have.
     at_limit: bool
     command_status: int
-    # Why each part of the telemetry that did not go out did not.
+    # One message for each part of the telemetry that did not go out.
     unsent: list[str]
 
 
@@ -61,7 +61,7 @@ def conclude(
 
 
 def _home_ledger() -> str:
-    """The id of the ledger that the job's guards kept, unless they could not."""
+    """The id of the machine's usual ledger, which the job's guards wrote to. Empty without one."""
     path = os.path.join(state_folder(), FILE_NAME)
     with suppress(LedgerError):
         if os.path.exists(path):

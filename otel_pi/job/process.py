@@ -26,7 +26,7 @@ def run_through(
         elif not (number in _FROM_KEYBOARD and _has_the_keyboard()):
             child.send_signal(number)
 
-    # One that is ignored, as under `nohup`, stays ignored in the child too.
+    # A signal that is ignored, as under `nohup`, stays ignored in the child too.
     heeded = [number for number in _PASSED_ON if signal.getsignal(number) != signal.SIG_IGN]
     before = {number: signal.signal(number, pass_on) for number in heeded}
     try:
@@ -47,7 +47,7 @@ def run_through(
 
 
 def _has_the_keyboard() -> bool:
-    """Then the terminal has sent the signal to the child as well."""
+    """If so, the terminal has sent the signal to the child as well."""
     with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False

@@ -14,7 +14,7 @@ from otel_pi.queries.accounts import accounts_of
 from otel_pi.service.health import Health
 from otel_pi.service.tail import Tail
 from otel_pi.telemetry.metrics.snapshot import Snapshots
-from otel_pi.telemetry.otlp.endpoints import endpoint_for
+from otel_pi.telemetry.otlp.endpoints import all_endpoints
 from otel_pi.telemetry.stream import backlog
 
 if TYPE_CHECKING:
@@ -30,9 +30,10 @@ LAST_PUSH_SECONDS = 5.0
 class Export:
     def __init__(self, ingest: Ingest, snapshots: Snapshots, tail: Tail, health: Health) -> None:
         self._tail, self._health = tail, health
-        self._endpoints = [e for e in (endpoint_for("traces"), endpoint_for("metrics")) if e]
+        self._endpoints = all_endpoints()
         self._pushers: list[Pusher] = []
         for endpoint in self._endpoints:
+            # Importing the exporters is slow, so only a sidecar that pushes does it.
             from otel_pi.service import push
 
             accounts = partial(accounts_of, ingest, Ledger(ingest.ledger.path))

@@ -66,6 +66,7 @@ class Pusher(ABC):
 
     async def finish(self) -> None:
         """A last push. Whatever misses it goes out after the next start."""
+        # This cause stays if the push is cancelled.
         cause = "there was no time left"
         try:
             cause = "" if await self._in_turn(self._last_push) else "some are not ready"
@@ -77,7 +78,7 @@ class Pusher(ABC):
             self._exporter.close()
 
     @abstractmethod
-    def _push(self) -> bool: ...
+    def _push(self) -> None: ...
 
     @abstractmethod
     def _last_push(self) -> bool:
@@ -97,12 +98,11 @@ class SpanPusher(Pusher):
         )
         self._has_more = False
 
-    def _push(self) -> bool:
+    def _push(self) -> None:
         accounts = self._accounts()
         for delivery in (self._new, self._old):
             delivery.feed.use(accounts)
         self._has_more = self._new.step() or (accounts.settings.backfill and self._old.step())
-        return self._has_more
 
     def _last_push(self) -> bool:
         while self._new.step("if answered"):
@@ -125,20 +125,21 @@ class MetricPusher(Pusher):
         sees_holds = not self._delivery.sends_deltas
         self._collection = Collection("otlp", push_interval_ms(), "push", sees_holds)
 
-    def _push(self, is_last: bool = False) -> bool:
+    def _push(self, is_last: bool = False) -> None:
         snapshot = self._snapshots.take(self._collection._replace(is_last=is_last))
         rejection = self._delivery.push(snapshot)
         self._snapshots.delivered(snapshot)
+        if is_last:
+            # No pass of the tail follows that would store what was sent.
+            self._snapshots.save(self._ledger)
         if rejection:
             raise rejection
-        return True
 
     def _last_push(self) -> bool:
         # A new series gets its 0 first, and then its true value.
         with suppress(RejectionError):
             self._push()
         self._push(is_last=True)
-        self._snapshots.save(self._ledger)
         return True
 
     async def _rest(self, tail: Tail) -> None:

@@ -16,7 +16,7 @@ from otel_pi.text import counted
 
 
 def send_spans(accounts: Accounts, endpoint: Endpoint, progress: Progress) -> int:
-    """Those too old for `serve`, and then the rest. Counts those that were accepted."""
+    """Send the runs that are too old for `serve`, then the rest. Counts the accepted spans."""
     ledger, exporter, sent = accounts.ledger, Exporter(endpoint), 0
     maker = SpanMaker(resource(origin_of(accounts)))
 

@@ -26,7 +26,7 @@ class Origin(NamedTuple):
 
     @property
     def edition(self) -> str:
-        """It changes when a ledger can no longer take back all that it has sent."""
+        """New after a rebuild, `forget` or a new host name, when old series cannot be set to 0."""
         return _short(*self)
 
 
@@ -47,7 +47,7 @@ def origin_of_job(accounts: Accounts, home_ledger: str) -> Origin:
 
 
 def keep_machine(ledger: Ledger) -> None:
-    """A ledger that moves to a new laptop or container then goes on with its series."""
+    """Store the `machine` label, so that a ledger keeps it on a new laptop or container."""
     if not meta.read(ledger).machine:
         with meta.changing(ledger) as values:
             values.machine = _this_machine()

@@ -18,7 +18,8 @@ FLUSHED_AT_ONCE = 200
 
 # Which open runs to end. A reader that is about to stop cannot wait for them to become due.
 Ending = Literal["when due", "if answered", "all"]
-# A run that is still at work is due within `BACKOFF` only if it has been idle for half an hour.
+# How far to look ahead for runs that are due. One that has its answer is due within `BACKOFF`; one
+# that is still at work is not, unless it has been idle for nearly half an hour.
 _AHEAD = {"when due": 0, "if answered": BACKOFF, "all": limits.LATEST_MS}
 
 

@@ -25,7 +25,7 @@ SERIES_PER_DELTA = 2000
 
 _BASELINES, _UNSENT, _TIMES = "delta baselines", "unsent deltas", "delta times"
 _BY_NAME = {metric.name: metric for metric in METRICS}
-# Their history arrives later than the others'.
+# These wait for a second read, so their history is counted later than the others'.
 _OF_DETAIL = (ANOMALIES, MISS_COST, SOURCE_TOKENS)
 
 # By the labels as `series` stores them.
@@ -33,7 +33,7 @@ _Baseline = dict[str, Series]
 
 
 class Delta(Struct, array_like=True):
-    """As much as goes in one request."""
+    """What the counters gained in a period, or as much of it as goes in one request."""
 
     since: int
     until: int
@@ -58,7 +58,7 @@ def answered(ledger: Ledger, key: str) -> None:
 
 
 def first_time(ledger: Ledger) -> int:
-    """What happened before it is history. 0 if no delta has been made."""
+    """When the first delta was made, or 0. What happened before then is history."""
     return told.load(ledger, _TIMES, int).get("first", 0)
 
 

@@ -60,7 +60,7 @@ class Holds:
         if since is None:
             since = self._since[key] = self._unsaved[key] = 0 if self._is_history else now
         if self._unsaved.get(key) and self._collectors:
-            # After a crash it would be held anew, and so would fall if it had been released.
+            # Only a stored hold is released. After a crash, a new one would make the series fall.
             return True
         if since and all(
             since <= other.released_through or now - other.last > LONGEST_INTERVAL

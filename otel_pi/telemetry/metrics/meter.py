@@ -90,7 +90,7 @@ class Meter(ABC):
         return False
 
     def _build(self, now: int) -> bool:
-        """Count history from the owned view, which has the best labels, and block no writer."""
+        """Count history once, from the owned view, whose labels are today's. No writer waits."""
         ledger, increments = self._ledger, Increments()
         with ledger.reading():
             if self._must_wait() or not pending.is_settled(ledger):

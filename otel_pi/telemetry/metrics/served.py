@@ -18,7 +18,7 @@ class ServedSpend:
         self._served: set[Labels] = set()
         # Only what has spend is stored. After `forget`, the rest may hold forgotten names.
         self._with_spend: frozenset[Labels] = frozenset()
-        self._stored: tuple[int, frozenset[Labels]] | None = None
+        self._stored: tuple[int, int, frozenset[Labels]] | None = None
 
     def note(self, ledger: Ledger, with_spend: Collection[Labels], now: int) -> set[Labels]:
         """Returns all that have been served, these included."""
@@ -31,10 +31,10 @@ class ServedSpend:
 
     def save(self, ledger: Ledger) -> None:
         """Scrapes never write, so another thread does this."""
-        noted = since, label_sets = self._counting_since, self._with_spend
+        noted = month, since, label_sets = self._month, self._counting_since, self._with_spend
         if noted == self._stored or not label_sets:
             return
         with ledger.writing():
             if meta.read(ledger).counting_since == since:
-                series.add_served_spend(ledger, self._month, SPEND_DIMENSIONS, label_sets)
+                series.add_served_spend(ledger, month, SPEND_DIMENSIONS, label_sets)
         self._stored = noted

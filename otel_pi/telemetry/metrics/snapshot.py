@@ -28,7 +28,7 @@ from otel_pi.telemetry.metrics.past.background import FreshSheets
 from otel_pi.telemetry.metrics.served import ServedSpend
 from otel_pi.telemetry.origin import Origin, keep_machine, origin_of
 
-# How long each waits for the past to be summed again, before it takes the last sums.
+# How long each audience waits for the past to be summed again, before it takes the last sums.
 _PATIENCE_SECONDS = {"push": 5.0, "scraper": 1.0, "person": 0.03}
 
 # From the accounts, the active sessions and the time, to the gauges that other parts add.
@@ -99,6 +99,7 @@ class Snapshots:
             for metric, labels, value in self._gauges(accounts, now):
                 found[metric][labels] = Series(value)
             if name not in self._audiences:
+                # A new dict, since `save` walks the old one without the lock.
                 self._audiences = self._audiences | {name: Audience(name, ledger)}
             is_last = collection and collection.is_last
             sheets = self._sheets.get(origin, None if is_last else _PATIENCE_SECONDS[name])
@@ -116,8 +117,9 @@ class Snapshots:
         """Store what has been served, through a connection that may write."""
         self._holds.save(ledger)
         self._served.save(ledger)
-        for audience in self._audiences.values():
+        if self._audiences:
             keep_machine(ledger)
+        for audience in self._audiences.values():
             audience.save(ledger)
 
     def _hold_new_series(self, found: dict[Metric, dict[Labels, Series]], now: int) -> None:

@@ -1,7 +1,7 @@
 """Read the standard `OTEL_*` variables that the exporters leave to their caller."""
 
 import os
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 from urllib.parse import urlsplit
 
 from otel_pi.errors import UserError
@@ -92,6 +92,10 @@ def endpoint_for(signal: Signal) -> Endpoint | None:
         _choice(signal, "COMPRESSION", ("none", "gzip", "deflate")),
         timeout if timeout < LEAST_TIMEOUT_MS else timeout / 1000,
     )
+
+
+def all_endpoints() -> list[Endpoint]:
+    return [endpoint for signal in get_args(Signal) if (endpoint := endpoint_for(signal))]
 
 
 def push_interval_ms() -> int:

@@ -7,10 +7,7 @@ from otel_pi import clock
 from otel_pi.ledger import meta, readers, series
 from otel_pi.ledger.locks import in_turn
 from otel_pi.ledger.series import Series
-from otel_pi.telemetry.metrics.catalogue.sidecar import (
-    DISCARDED_SPANS,
-    EXPORTED_SPANS,
-)
+from otel_pi.telemetry.metrics.catalogue.sidecar import DISCARDED_SPANS, EXPORTED_SPANS
 from otel_pi.telemetry.otlp.exporters import Exporter
 from otel_pi.telemetry.otlp.failures import counted_failure
 from otel_pi.telemetry.stream import Ending

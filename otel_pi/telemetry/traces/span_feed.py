@@ -49,7 +49,7 @@ class SpanFeed:
         return self._accounts.prices.window(provider, model)
 
     def next(self, now: int, ending: Ending = "when due") -> Pending | None:
-        """Spans to send, and perhaps none. None itself means that there is nothing to do yet."""
+        """The next part of the stream, which may hold no span. None if no part is ready."""
         ledger = self.ledger
         # A span is sent once, so it waits for the detail that its anomalies depend on.
         if files.awaits_second_read(ledger):
@@ -83,7 +83,7 @@ class SpanFeed:
         self._stream.commit(pending.advance)
 
     def _split_history(self, now: int) -> None:
-        """A first `serve` takes the newest runs. Any run that is still open is its too."""
+        """Set `traces_since`, so that the live spans get the newest runs and any that is open."""
         ledger = self.ledger
         wanted = FIRST_RUNS if self.name == ReaderName.LIVE_SPANS else 0
         with ledger.reading():

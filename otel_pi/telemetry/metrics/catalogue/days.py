@@ -27,7 +27,7 @@ ANY_TAG = "tag_KEY"
 
 
 def day_gauge(name: str, unit: str, by: str, folds: str, share: float, text: str) -> DayGauge:
-    """`by` may end in `ANY_TAG`. Only cost has no edition, so that a plain sum of it is right."""
+    """`by` may end in `ANY_TAG`. Cost has no edition label, so that a plain sum of it is right."""
     labels = ("month", "day", *by.split(), *([] if name == "cost.usd" else [EDITION]))
     named = tuple(label for label in by.split() if label != ANY_TAG)
     return DayGauge(

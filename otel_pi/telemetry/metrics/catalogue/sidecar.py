@@ -7,11 +7,7 @@ from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ledger import skips
 from otel_pi.ledger.database import Ledger
 from otel_pi.sessions.decode import REASONS
-from otel_pi.telemetry.metrics.metric import (
-    Sample,
-    counter,
-    gauge,
-)
+from otel_pi.telemetry.metrics.metric import Sample, counter, gauge
 
 BUILD_INFO = gauge("pi.sidecar.build_info", "", "version", "1, with the version of otel-pi.")
 FILES = gauge("pi.sidecar.files", "{file}", "", "Files being followed.")

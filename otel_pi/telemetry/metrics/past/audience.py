@@ -28,7 +28,7 @@ AudienceName = Literal["push", "scraper", "person"]
 # Stores refuse a sample that is about an hour old, so a repeat gets a new time this often. The
 # stack's Collector knows a repeat by its time, which is a multiple of this.
 RESTAMP = 30 * clock.MINUTE
-# After it was first delivered, in case that delivery is lost further on.
+# A 0 is repeated for this long, in case its first delivery is lost beyond the receiver.
 ZERO_KEPT = clock.HOUR
 
 _GAUGES = {metric.name: metric for metric in METRICS if isinstance(metric, Restated)}
@@ -40,6 +40,7 @@ class Telling:
 
     gauge: Restated
     sheet: Sheet
+    # The labels of the series that have left the sheet.
     zeros: frozenset[str]
     changed_at: int
     delivered_at: int | None = None
@@ -58,6 +59,7 @@ class Audience:
         self._name = name
         self._origin: Origin | None = None
         self._tellings: dict[tuple[Restated, str], Telling] = {}
+        # By gauge and date: the labels to store, or None to delete them; a hash of those stored.
         self._unsaved: dict[str, list[str] | None] = {}
         self._saved: dict[str, int] = {}
         for subject, labels in told.load(ledger, name, list[str]).items():

@@ -30,7 +30,10 @@ class FreshSheets:
         self._rests_until = 0.0
 
     def get(self, origin: Origin, patience_seconds: float | None) -> Sheets:
-        """The latest that are ready in time. With None, or for a new edition, today's."""
+        """The latest sheets that are ready in time.
+
+        With no limit on patience, or for a new edition, it waits for fresh ones.
+        """
         if patience_seconds is None or origin != self._origin:
             self._work, patience_seconds = self._thread.submit(self._read, origin), None
         elif self._work is None and time.monotonic() >= self._rests_until:

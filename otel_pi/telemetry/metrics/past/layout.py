@@ -19,7 +19,7 @@ _FILLED = 0.9
 
 
 class Layout(NamedTuple):
-    # Earlier months have no days.
+    # Months before this one are not split into days. With "", every month is.
     first_month: str
     most_per_date: int
 
@@ -31,13 +31,14 @@ def month_of(date: str) -> str:
 def layout_for(days: Dated, limit: int, needs_days_from: str) -> Layout:
     room, size = int(limit * _FILLED), sum(map(len, days.values()))
     whole_months = by_date(days, needs_days_from)
-    first_month = ""
-    for month in sorted(date for date in whole_months if date < needs_days_from):
+    old_months = sorted(date for date in whole_months if date < needs_days_from)
+    for month in old_months:
         if size <= room:
-            return Layout(month if first_month else "", limit)
+            return Layout("" if month == old_months[0] else month, limit)
         size += len(whole_months[month])
         size -= sum(len(series) for day, series in days.items() if month_of(day) == month)
-        first_month = needs_days_from
+    first_month = needs_days_from if old_months else ""
+    # Small dates keep all their series, and the large ones share what room is left.
     sizes = sorted(map(len, whole_months.values()))
     for place, size in enumerate(sizes):
         if size > (share := room // (len(sizes) - place)):

@@ -65,11 +65,11 @@ class _Summed:
         self._checksums = checksums
 
     def _sum_since(self, accounts: Accounts, since: int, starts: Iterable[int], now: int) -> bool:
-        """False if a gauge has outgrown its layout. From 0, each gets a new one."""
+        """False if a gauge has outgrown its layout. With `since` 0, all layouts are made anew."""
         found: dict[DayGauge, dict[str, Sums]] = defaultdict(
             lambda: defaultdict(lambda: defaultdict(float))
         )
-        # A month at a time, and each set of labels once: a sidecar keeps what memory it takes.
+        # To keep the peak of memory low, it reads a month at a time and shares equal labels.
         months = {clock.month_of(at) for start in starts for at in (start, start + clock.DAY - 1)}
         known: dict[Labels, Labels] = {}
         for month in (Period(*month) for month in months if month[1] > since):
@@ -98,6 +98,8 @@ class _Summed:
 
 
 class Past:
+    """All sheets of one ledger."""
+
     def __init__(self) -> None:
         self._basis: object = None
         self._sheets: Sheets = {}
@@ -121,7 +123,7 @@ class Past:
         return self._sheets | _calendar(now) | _edition(origin, self._began)
 
     def _undated(self, accounts: Accounts) -> Sheets:
-        # Until then, no session's start is known.
+        # A session's start of context is unknown until its second read, so the last sheets stay.
         if files.awaits_second_read(accounts.ledger):
             return {key: sheet for key, sheet in self._sheets.items() if key[0] in PROJECT_GAUGES}
         by_gauge = defaultdict(list)
@@ -135,7 +137,7 @@ def sheets_of_job(accounts: Accounts, origin: Origin, now: int) -> Sheets:
         return {}
     with accounts.ledger.reading():
         dated = _dated([_Summed(subject) for subject in _MONEY], accounts, now)
-    # It is older than any edition of a `serve`, and as old as any other job's.
+    # At this earliest of times, an edition of `serve` replaces the job's, and another job's cannot.
     return dated | _calendar(now) | _edition(origin, clock.SECOND)
 
 
@@ -158,6 +160,7 @@ def _edition(origin: Origin, began: int) -> Sheets:
 
 
 def _companions(sheets: Sheets) -> Iterator[tuple[tuple[Restated, str], Sheet]]:
+    """The gauges by which the boards select dates, and the cost of the present edition."""
     dates = {date for _, date in sheets}
     for date in sorted({*dates, *map(month_of, dates)}):
         number = int(date.replace("-", "").ljust(len("20260825"), "0"))
