@@ -19,9 +19,9 @@ tests:
             exp_annotations:
               summary: a has sent nothing for 15m 0s
 
-  - name: a host that is only in loaded history is not down
+  - name: a host that has sent only its past, as a job does, is not down
     input_series:
-      - series: 'pi_spend_usd{host="a", window="month"}'
+      - series: 'pi_day_cost_usd{host="a", month="2026-08"}'
         values: 9x5
     alert_rule_test:
       - { eval_time: 30m, alertname: PiSidecarDown }

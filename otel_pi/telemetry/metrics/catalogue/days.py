@@ -88,7 +88,12 @@ DAY_REQUESTS = day_gauge(
     "Model requests on that day. One that failed has a class.",
 )
 DAY_REQUEST_TIME = day_gauge(
-    "request_time", "s", f"{BY_PROJECT} model", "project model", 0.3, "The time that they took."
+    "request_time",
+    "s",
+    f"{BY_PROJECT} model",
+    "project model",
+    0.3,
+    "The time that model requests took on that day.",
 )
 DAY_TOOL_CALLS = day_gauge(
     "tool_calls",
@@ -99,7 +104,12 @@ DAY_TOOL_CALLS = day_gauge(
     "Tool calls on that day, `ok` or `error`.",
 )
 DAY_TOOL_TIME = day_gauge(
-    "tool_time", "s", f"{BY_PROJECT} tool", "project tool", 0.3, "The time that they took."
+    "tool_time",
+    "s",
+    f"{BY_PROJECT} tool",
+    "project tool",
+    0.3,
+    "The time that tool calls took on that day.",
 )
 DAY_EVENTS = day_gauge(
     "events",
