@@ -27,7 +27,7 @@ def follow_time_zone() -> None:
     found = status.st_ino, status.st_mtime_ns
     if found != _zone_file and hasattr(time, "tzset"):
         if os.path.isabs(named) and _zone_file:
-            # It looks again only if the variable's text differs, and both spellings mean one file.
+            # The C library rereads only if TZ's text changes, so `/path` and `//path` take turns.
             os.environ["TZ"] = path[1:] if path.startswith("//") else f"/{path}"
         time.tzset()
     _zone_file = found

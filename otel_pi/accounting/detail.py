@@ -144,7 +144,7 @@ class Detail:
         elif isinstance(fact, Call):
             fact.thinking = fact.thinking or notes.thinking
             fact.rebased = notes.rebased
-            # A request that was never sent is shown to no rule, so the news has to keep.
+            # No rule sees a request that was never sent, so the flag stays for the next one.
             notes.rebased &= fact.phantom
             body, is_copy = (
                 envelope(json).message,

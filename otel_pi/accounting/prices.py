@@ -83,7 +83,7 @@ class Listing(Struct, frozen=True, omit_defaults=True):
 
     card: RateCard | None = None
     window: int | None = None
-    # Under no model's name, all those of the provider.
+    # In the listing for an empty model name: all of the provider's models.
     models: tuple[str, ...] = ()
 
 

@@ -33,7 +33,7 @@ class Background:
         self._prepared: set[str] = set()
 
     def is_wanted(self, own: OwnSession, reader: Ingest) -> bool:
-        """Whether `read_the_rest` has work to do, which the caller must then give it."""
+        """Whether `read_the_rest` has work to do. If so, the caller must run it."""
         is_new = own.path not in self._prepared and own.has_begun
         if self._is_reading or not (is_new or reader.has_left_some):
             return False

@@ -70,7 +70,7 @@ class Config:
         return replace(usual, budget=budget)
 
     def _for_job(self, usual: Settings) -> Settings:
-        """A job has no limit that nobody has asked for."""
+        """In a job the default levels are off. Only those that the user has set stay."""
         if self._in_job is None or (self._in_job[0] is not usual and not self._usual.problem):
             written = read_config(self._path).get("budget", {})
             given = {key[1:] for _, key, _ in environment_overrides() if key[0] == "budget"}

@@ -56,7 +56,7 @@ class Standings:
         return Standing(scopes, accounts, session, staleness)
 
     def alone(self, own: OwnSession, settings: Settings, children: list[str]) -> Accounts:
-        """Those of the session as its files have it, with the history that it copied."""
+        """Accounts of this session's own files alone, with the history that it copied."""
         if self._scratch is None or self._scratch.path != own.path:
             self._scratch = Scratch(own.path, settings)
         text = own.spool.text if own.spool else None if own.path else b""

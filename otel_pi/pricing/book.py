@@ -40,7 +40,7 @@ class PriceBook:
             self._edition, self.catalog = edition, catalog
             self.download = download if listed != installed else None
             self._cards: dict[tuple[str, str], RateCard | None] = {}
-            # Whoever keeps these between runs adds what it has, and takes what is new.
+            # The ledger keeps these between runs: it fills them in, and stores the new ones.
             self.listings: dict[tuple[str, str], Listing] = {}
             self.plausible_through = 0
             self._new_listings: dict[tuple[str, str], Listing] = {}

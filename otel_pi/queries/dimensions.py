@@ -9,7 +9,7 @@ from otel_pi.queries.accounts import Accounts
 class Dimension(NamedTuple):
     # Over `r`, a row of `spend`, and `s`, its session. An empty value is an unknown one.
     sql: str
-    # What it tells apart. Prompts and tool calls have a time and a session, but are no calls.
+    # What it is a property of. Prompts and tool calls have only a time and a session.
     of: Literal["time", "session", "call"]
     # Another spelling that a filter may use.
     longer_sql: str = ""
@@ -36,7 +36,7 @@ DIMENSIONS = {
     "tool": Dimension("r.tool", "call"),
     # A root's number, which stands for its whole tree.
     "session": Dimension("s.root", "session"),
-    # Users are offered those above, which `settings.tags` lists.
+    # The rest are internal. Users get only those above, which `settings.tags` lists.
     "member": Dimension("r.session", "session"),
     "quarter": Dimension("r.quarter", "time"),
     "pricing": Dimension("r.pricing", "call"),

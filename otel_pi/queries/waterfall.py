@@ -45,7 +45,7 @@ class PaidBar(Bar, kw_only=True):
     cost_usd: float
     estimated_usd: float
     lower_bound: bool
-    # A call has the first three, and a subagent with a file the last.
+    # Only a call has the next three fields, and only a subagent with a file has `session`.
     cache_miss: CallMiss | UnsetType | None = UNSET
     http_statuses: list[int] | UnsetType = UNSET
     first_token_seconds: float | UnsetType | None = UNSET

@@ -75,7 +75,7 @@ def _published_prices(accounts: Accounts) -> dict[ModelName, RateCard]:
 def _rows_far_off(
     accounts: Accounts, selection: Selection, cards: Mapping[ModelName, RateCard]
 ) -> Iterator[tuple[int, Call]]:
-    """SQL leaves out the rows near today's price. Each other comes with its sums as one call."""
+    """The rows that are far from today's price, each with its sums as if they were one call."""
     rows = selected_rows(accounts, SPEND, selection, with_sessions=False)
     cases, given = [], dict[str, object]()
     for place, ((provider, model), card) in enumerate(cards.items()):

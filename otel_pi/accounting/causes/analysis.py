@@ -43,7 +43,7 @@ CAUSES = (
     *(OUTPUT, CACHE_MISS, START, PROMPTS, REPLIES),
     *(TOOL_RESULTS, SUMMARIES, CACHE_WARMING, UNEXPLAINED),
 )
-# No cause, but the cost of a run, by its number.
+# Not a cause: its rows hold each run's cost, under the run's number.
 RUN = "run"
 # Between a miss's reason and what changed, in its row's name.
 REASON_END = ": "

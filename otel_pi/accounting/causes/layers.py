@@ -59,7 +59,7 @@ class Layers:
             self.add((START, part.source), part.tokens * self.scale)
 
     def keep_only_the_start(self) -> None:
-        """Without its parts, the start is mostly the system prompt, which a summary leaves."""
+        """After a summary. A start of unknown parts stays whole: it is mostly the system prompt."""
         for layer, size in list(self._sizes.items()):
             if layer[0] != START or layer[1] in (FIRST_MESSAGE, COPIED_HISTORY):
                 self.add(layer, -size)

@@ -46,7 +46,7 @@ class Requests(Struct, omit_defaults=True):
         if self.prompt and not self.is_start_told:
             detail.start = _parts_of(self.prompt, sources, cwd)
         detail.follows_copies = self.has_copies and not is_copy
-        # A copy belongs to another session, so the first request of this one has to tell again.
+        # A copy belongs to another session, so this one's first request stores the start again.
         self.is_start_told, self.has_copies = not is_copy, is_copy
         return detail
 

@@ -24,7 +24,7 @@ _USUAL = RateCard("", "", (RatePeriod((_USUAL_RATES,)),))
 
 class Split(NamedTuple):
     cost: float
-    # USD for one token of each type. Times the call's tokens, they add up to its cost.
+    # USD for one token of each type. Multiplied by the call's tokens, they add up to its cost.
     input: float
     output: float
     cache_read: float

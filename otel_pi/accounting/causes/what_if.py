@@ -10,7 +10,7 @@ from otel_pi.accounting.causes.split import Split
 from otel_pi.accounting.facts import Call, Miss, StartPart, Tool
 from otel_pi.settings.anomalies import Thresholds
 
-# Measures, in dollars saved, which may be fewer than none.
+# Each measures the dollars that one change would have saved, which may be negative.
 LONG_CACHE = "long_cache"
 STEADY_PREFIX = "steady_prefix"
 REMOVED = "removed"

@@ -23,9 +23,9 @@ class ParentHint(Struct, array_like=True, frozen=True):
     link_key: str = ""
     parent_id: str = ""
     subagent: str = ""
-    # For a spooled child: those above its parent, nearest first, who stand in while that is
-    # unknown; and the tool calls that were running in any of them when it started.
+    # The sessions above a spooled child's parent, nearest first. They stand in for an unknown one.
     ancestor_ids: tuple[str, ...] = ()
+    # The tool calls that were running in the parent or above it when a spooled child started.
     tool_calls: tuple[str, ...] = ()
 
 
