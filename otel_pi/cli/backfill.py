@@ -1,6 +1,6 @@
 import click
 
-from otel_pi.cli.options import json_option, print_json
+from otel_pi.cli.options import json_option, print_json, say
 
 
 @click.command()
@@ -20,7 +20,7 @@ def backfill(as_json: bool) -> None:
     from otel_pi.ledger.locks import sole
     from otel_pi.queries.accounts import accounts_of
     from otel_pi.telemetry.otlp.endpoints import endpoint_for
-    from otel_pi.text import counted, printable
+    from otel_pi.text import counted
 
     if not (endpoint := endpoint_for("traces")):
         raise UserError("nothing to do: set OTEL_EXPORTER_OTLP_ENDPOINT")
@@ -33,4 +33,4 @@ def backfill(as_json: bool) -> None:
     if as_json:
         print_json({"spans": spans})
     else:
-        click.echo(printable(f"Sent {counted(spans, 'span')} to {endpoint.shown}."))
+        say(f"Sent {counted(spans, 'span')} to {endpoint.shown}.")

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from otel_pi.cli.options import json_option, print_json
+from otel_pi.cli.options import json_option, print_json, say
 from otel_pi.errors import AT_THE_LIMIT
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def set_(assignments: tuple[str, ...]) -> None:
     from otel_pi.guard.changes import set_values
     from otel_pi.settings import config_path
 
-    _say(set_values(config_path(), assignments))
+    say(*set_values(config_path(), assignments))
 
 
 @budget.command()
@@ -100,7 +100,7 @@ def allow(session: str | None, words: tuple[str, ...]) -> None:
     with caught_up() as ingest:
         has_session = session or sessions.last_number(ingest.ledger)
         chosen = find_session(ingest.ledger, session) if has_session else None
-        _say(changes.allow(config_path(), words, Scopes(accounts_of(ingest), clock.now(), chosen)))
+        say(*changes.allow(config_path(), words, Scopes(accounts_of(ingest), clock.now(), chosen)))
 
 
 @budget.command()
@@ -131,18 +131,11 @@ def reset(
         with caught_up() as ingest:
             question = changes.reset_question(Scopes(accounts_of(ingest), clock.now()))
         click.confirm(question, abort=True)
-    _say(changes.reset(config_path(), scopes, root_id))
+    say(*changes.reset(config_path(), scopes, root_id))
 
 
 def _switch(to: bool) -> None:
     from otel_pi.guard.changes import switch
     from otel_pi.settings import config_path
 
-    _say(switch(config_path(), to))
-
-
-def _say(lines: list[str]) -> None:
-    from otel_pi.text import printable
-
-    for line in lines:
-        click.echo(printable(line))
+    say(*switch(config_path(), to))

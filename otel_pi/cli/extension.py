@@ -3,7 +3,7 @@ import sys
 
 import click
 
-from otel_pi.cli.options import json_option, print_json
+from otel_pi.cli.options import json_option, print_json, say
 
 
 @click.group()
@@ -36,7 +36,7 @@ def install(observe: bool | None, imports: bool, yes: bool) -> None:
     asks = sys.stdin.isatty() and not (yes or extension_file.is_installed())
     _offer_import(imports, asks)
     if observe is None and asks and not load_settings().guard.observe:
-        _say(*levels_in_force(budget_of(load_settings())), *_breach())
+        say(*levels_in_force(budget_of(load_settings())), *_breach())
         question = "Enforce these limits (y), only observe (o), or install nothing (n)?"
         answer = click.prompt(question, "y", type=click.Choice("yon", False), show_choices=False)
         if answer == "n":
@@ -45,16 +45,16 @@ def install(observe: bool | None, imports: bool, yes: bool) -> None:
     if observe is not None and observe != load_settings().guard.observe:
         edit_config(config_path(), {("guard", "observe"): observe})
     # Reading the history now also spares Pi's first request the wait.
-    _say(*_breach())
-    _say(*(f"Installed {path}" for path in extension_file.install()))
+    say(*_breach())
+    say(*(f"Installed {path}" for path in extension_file.install()))
     if (settings := load_settings()).guard.observe:
-        _say("The guard only observes. `otel-pi extension install --enforce` changes that.")
-    _say(*levels_in_force(budget_of(settings)))
+        say("The guard only observes. `otel-pi extension install --enforce` changes that.")
+    say(*levels_in_force(budget_of(settings)))
     for name in agents.unguarded_agents():
-        _say(f"{name} cannot load the extension. Its spend counts, but nothing stops it.")
+        say(f"{name} cannot load the extension. Its spend counts, but nothing stops it.")
     for clash in agents.clashes():
-        _say(f"{clash.tool} takes {clash.takes}. To remove it: {clash.remedy}")
-    _say("In a Pi that is already running, type /reload.")
+        say(f"{clash.tool} takes {clash.takes}. To remove it: {clash.remedy}")
+    say("In a Pi that is already running, type /reload.")
 
 
 def _offer_import(is_wanted: bool, asks: bool) -> None:
@@ -70,9 +70,9 @@ def _offer_import(is_wanted: bool, asks: bool) -> None:
     elif is_wanted or (asks and click.confirm(f"Import the limits and prices of {path}?", True)):
         spend_guard.settings_in(path)
         edit_config(config_path(), spend_guard.assignments_in(path))
-        _say(f"Imported {path}")
+        say(f"Imported {path}")
     elif not asks and load_settings().budget is None:
-        _say(f"To take over the limits of {path}: otel-pi extension install --import")
+        say(f"To take over the limits of {path}: otel-pi extension install --import")
 
 
 def _breach() -> list[str]:
@@ -107,12 +107,12 @@ def status(as_json: bool) -> None:
         return
     for found in (of_pi, *others):
         if found.package:
-            _say(f"Installed as a Pi package: {found.package}")
+            say(f"Installed as a Pi package: {found.package}")
         if found.installed or not found.package:
             installed = "Installed" if found.installed else "Not installed"
-            _say(f"{'Up to date' if found.current else installed}: {found.path}")
+            say(f"{'Up to date' if found.current else installed}: {found.path}")
         if found.problem:
-            _say(f"Problem: {found.problem}")
+            say(f"Problem: {found.problem}")
 
 
 @extension.command()
@@ -121,13 +121,6 @@ def uninstall() -> None:
     from otel_pi.guard import install as extension_file
 
     for found in extension_file.uninstall():
-        _say(f"{'Removed' if found.installed else 'Not installed:'} {found.path}")
+        say(f"{'Removed' if found.installed else 'Not installed:'} {found.path}")
         if found.package:
-            _say(f"It is still there as a Pi package. To remove that: pi remove {found.package}")
-
-
-def _say(*lines: str) -> None:
-    from otel_pi.text import printable
-
-    for line in lines:
-        click.echo(printable(line))
+            say(f"It is still there as a Pi package. To remove that: pi remove {found.package}")

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Options, and ways to print, that several commands share."""
 
 from collections.abc import Callable
 
@@ -34,3 +34,10 @@ def print_json(answer: object) -> None:
     from otel_pi.views.json import as_json
 
     click.echo(as_json(answer))
+
+
+def say(*lines: str) -> None:
+    from otel_pi.text import printable
+
+    for line in lines:
+        click.echo(printable(line))

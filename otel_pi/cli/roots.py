@@ -1,6 +1,6 @@
 import click
 
-from otel_pi.cli.options import json_option, print_json
+from otel_pi.cli.options import json_option, print_json, say
 
 
 @click.command()
@@ -27,8 +27,6 @@ def roots(as_json: bool) -> None:
     if as_json:
         print_json({"roots": found})
         return
-    from otel_pi.text import printable
-
     for root in found:
         missing = "" if root["exists"] else ", not there yet"
-        click.echo(printable(f"{root['path']} ({root['agent']}; {root['reason']}{missing})"))
+        say(f"{root['path']} ({root['agent']}; {root['reason']}{missing})")

@@ -12,7 +12,9 @@ import click
     help="Follow this folder too. May be repeated.",
 )
 def serve(host: str | None, port: int | None, roots: tuple[str, ...]) -> None:
-    """Follow sessions, serve /metrics, and push over OTLP if an endpoint is set.
+    """Follow sessions, and serve the page and /metrics.
+
+    It also notifies your targets, and pushes over OTLP if an endpoint is set.
 
     \b
     Example:

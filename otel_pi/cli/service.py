@@ -1,7 +1,6 @@
 import click
 
-from otel_pi.cli.options import json_option, print_json
-from otel_pi.text import printable
+from otel_pi.cli.options import json_option, print_json, say
 
 
 @click.group()
@@ -25,13 +24,13 @@ def install() -> None:
     settings, manager = load_settings(), this_systems_manager()
     is_taken = running_address() and not manager.status().running
     manager.install()
-    _say(f"Installed {manager.path}")
-    _say(f"The page will be at {address_of(settings.reachable_host, settings.port)}")
+    say(f"Installed {manager.path}")
+    say(f"The page will be at {address_of(settings.reachable_host, settings.port)}")
     if is_taken:
-        _say("Another `otel-pi serve` is running. The service takes over once you stop it.")
+        say("Another `otel-pi serve` is running. The service takes over once you stop it.")
     if names := variables_left_behind():
-        _say(f"The service does not get {', '.join(names)} from this shell.")
-        _say(f"Put what it needs in {environment_path()}, one NAME=value a line.")
+        say(f"The service does not get {', '.join(names)} from this shell.")
+        say(f"Put what it needs in {environment_path()}, one NAME=value a line.")
 
 
 @service.command()
@@ -47,13 +46,13 @@ def status(as_json: bool) -> None:
     if as_json:
         print_json(found._asdict() | {"address": address})
     elif not found.installed:
-        _say("Not installed. `otel-pi service install` keeps `serve` running.")
+        say("Not installed. `otel-pi service install` keeps `serve` running.")
     else:
         state = "running" if found.running else "not running"
-        _say(f"{found.path} is installed, and {state}{f' at {address}' if address else ''}.")
-        _say(f"`{manager.log_command}` shows its log.")
+        say(f"{found.path} is installed, and {state}{f' at {address}' if address else ''}.")
+        say(f"`{manager.log_command}` shows its log.")
         if not found.current:
-            _say("It is from another otel-pi or other folders; run `otel-pi service install`.")
+            say("It is from another otel-pi or other folders; run `otel-pi service install`.")
     raise SystemExit(0 if found.running else 1)
 
 
@@ -63,8 +62,4 @@ def uninstall() -> None:
     from otel_pi.autostart import this_systems_manager
 
     manager = this_systems_manager()
-    _say(f"Removed {manager.path}" if manager.uninstall() else "The service was not installed.")
-
-
-def _say(line: str) -> None:
-    click.echo(printable(line))
+    say(f"Removed {manager.path}" if manager.uninstall() else "The service was not installed.")

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
-Json = dict[str, Any]
+from otel_pi.accounting.delegation.values import Json
 
 TYPES = ("input", "output", "cacheRead", "cacheWrite")
 

@@ -8,7 +8,7 @@ import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from otel_pi.errors import UserError
@@ -120,7 +120,7 @@ def summary(settings: Mapping[str, str]) -> str:
     return "\n".join(lines)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main() -> int:
     """Run the command and return its exit status."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -133,7 +133,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         default=Path(__file__).resolve().parents[2],
         help="the folder that holds docker-compose.yml",
     )
-    args = parser.parse_args(argv)
+    args = parser.parse_args()
     try:
         settings = configure(args.directory, args.mode)
         if not args.no_start:

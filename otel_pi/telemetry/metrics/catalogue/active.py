@@ -57,11 +57,7 @@ def session_gauges(
     accounts: Accounts, session: Session, labels: Labels, slots: Slots, window: int | None
 ) -> Iterator[Sample]:
     model = slots.slot("provider", session.provider), slots.slot("model", session.model)
-    yield (
-        SESSION_INFO,
-        (*labels, *model, "delegated" if session.parent else "direct"),
-        1,
-    )
+    yield SESSION_INFO, (*labels, *model, "delegated" if session.parent else "direct"), 1
     yield SESSION_START, labels, session.started / 1000
     yield SESSION_ACTIVITY, labels, session.active_at / 1000
     if window:
