@@ -4,7 +4,8 @@ from pathlib import Path
 from random import Random
 
 from otel_pi import clock
-from otel_pi.demo.writer import Json, Model, Writer
+from otel_pi.accounting.delegation.values import Json
+from otel_pi.demo.writer import Model, Writer
 
 DAYS = 62
 WINDOW = 200_000
