@@ -47,7 +47,7 @@ class Export:
         for pusher in self._pushers:
             tasks.start_soon(pusher.run, self._tail, self._health)
 
-    def unsent_segments(self, ledger: Ledger) -> int:
+    def unsent_entries(self, ledger: Ledger) -> int:
         pushes_spans = any(endpoint.signal == "traces" for endpoint in self._endpoints)
         return backlog(ledger, ReaderName.LIVE_SPANS) if pushes_spans else 0
 

@@ -3,8 +3,8 @@
 import logging
 import signal
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, ExitStack, suppress
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
@@ -12,10 +12,10 @@ from anyio.abc import TaskGroup, TaskStatus
 from otel_pi import __version__
 from otel_pi.errors import UserError
 from otel_pi.guard.serve_address import address_of, announced
+from otel_pi.ingest.once import ProgressDisplay
 from otel_pi.ledger.database import LedgerError, LedgerReplacedError, LedgerUnavailableError
 from otel_pi.ledger.locks import sole
 from otel_pi.ledger.opening import open_ledger
-from otel_pi.progress import Progress
 from otel_pi.service.health import READING, Health
 from otel_pi.service.memory import give_freed_memory_back
 from otel_pi.service.notices.failures import tell_of_failures
@@ -30,14 +30,13 @@ from otel_pi.settings.current import CurrentSettings
 
 log = logging.getLogger(__name__)
 
-# A scrape waits for its turn after each query, and a view that is being made would take 5 ms.
-TURN_SECONDS = 0.0002
-
-ProgressDisplay = Callable[[str], AbstractContextManager[Progress]]
+# How long one thread may keep Python from the others. By default, a view that is being made would
+# hold a scrape up for 5 ms after each of its queries.
+SWITCH_SECONDS = 0.0002
 
 
 def run(flags: Mapping[str, object], progress: ProgressDisplay) -> None:
-    sys.setswitchinterval(TURN_SECONDS)
+    sys.setswitchinterval(SWITCH_SECONDS)
     try:
         with suppress(KeyboardInterrupt):
             anyio.run(_serve, flags, progress)
@@ -66,7 +65,7 @@ async def _serve(flags: Mapping[str, object], progress: ProgressDisplay) -> None
 
 
 class Service:
-    """What outlasts a ledger. All that is known of one goes with its sidecar."""
+    """The parts that stay when the ledger is replaced. Each ledger gets a new `Sidecar`."""
 
     def __init__(self, settings: CurrentSettings, progress: ProgressDisplay) -> None:
         self._settings, self._progress, self._health = settings, progress, Health()

@@ -66,4 +66,4 @@ class Sidecar:
         yield from file_gauges(self._ingest)
         yield LAG, (), self._health.lag_seconds
         yield CLOCK_JUMPS, (), self._health.clock_jumps
-        yield EXPORT_BACKLOG, (), self._export.unsent_segments(accounts.ledger)
+        yield EXPORT_BACKLOG, (), self._export.unsent_entries(accounts.ledger)

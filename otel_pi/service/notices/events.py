@@ -40,7 +40,7 @@ _MISS_REMEDIES = {
 class Happening(NamedTuple):
     key: int
     session: int | None
-    # None if a graver one tells it too.
+    # None where the notice of a graver level covers it.
     notice: SidecarNotice | None
 
 

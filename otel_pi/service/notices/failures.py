@@ -40,7 +40,7 @@ class Failures:
     def __init__(self) -> None:
         self._folder = Path(state_folder())
         self._told = {path.name for path in self._folder.glob(f"{_TOLD}*")}
-        # Since when each has been failing untold, or working though its failure has been told.
+        # When each task began to differ from what was last told: by failing, or by working again.
         self._changed_at: dict[str, float] = {}
 
     def lasting(self, health: Health, moment: float) -> Iterator[SidecarNotice]:

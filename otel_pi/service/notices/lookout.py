@@ -88,7 +88,7 @@ def _happenings(accounts: Accounts, advance: Advance, now: int) -> Iterator[Happ
 def _record(
     accounts: Accounts, found: Iterator[Happening], now: int
 ) -> Iterator[tuple[int, notices.SidecarNotice]]:
-    """Yields those that are new."""
+    """Store the happenings, and yield the notices that were not there yet."""
     targets = list(map(key_of_target, accounts.settings.notify.urls))
     for key, session, notice in found:
         if notice is None:

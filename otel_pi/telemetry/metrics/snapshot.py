@@ -60,10 +60,6 @@ class Snapshot(NamedTuple):
     attribution: str
 
 
-def host_label(accounts: Accounts) -> str:
-    return origin_of(accounts).host
-
-
 def stored_series(ledger: Ledger) -> dict[Metric, dict[Labels, Series]]:
     stored = {m: series.load(ledger, m) for m in METRICS if m.kind != "gauge"}
     return defaultdict(dict, stored)

@@ -18,7 +18,7 @@ from otel_pi.queries.present import (
     present_anomalies,
 )
 from otel_pi.service.web.visit import Visit
-from otel_pi.telemetry.metrics.snapshot import host_label
+from otel_pi.telemetry.origin import origin_of
 from otel_pi.text import counted
 
 
@@ -54,7 +54,7 @@ def frame_of(accounts: Accounts, visit: Visit) -> Frame:
         roots = [session for session in active if session.parent is None]
         return Frame(
             visit,
-            host=host_label(accounts),
+            host=origin_of(accounts).host,
             live_sessions=len(roots),
             alerts=[one for one in present_anomalies(accounts, active, now) if one.alerts],
             warnings=list(_warnings(accounts, roots, now)),
