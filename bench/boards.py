@@ -7,7 +7,8 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from random import Random
-from urllib.request import ProxyHandler, Request, build_opener
+
+import requests
 
 from bench.service import Result
 from otel_pi.clock import DAY, MINUTE
@@ -23,6 +24,7 @@ CHANGES = 20
 # Prometheus takes samples in any order within half a block.
 BLOCK_DAYS, BATCH_DAYS = 30, 14
 ON_THE_BOARD = "cost_usd cost_info tokens cause_cost_usd date start_time end_time edition tag_info"
+RETENTION = "storage: {tsdb: {retention: {time: 3y}}}"
 
 Labels = dict[str, str]
 
@@ -82,7 +84,8 @@ def _fill(stack: Stack, series: Sequence[tuple[Labels, float]]) -> None:
             body = template
             for text in ("host-000", *own):
                 body = body.replace(text.encode(), f"{text[:-3]}{host:03}".encode())
-            build_opener(ProxyHandler({})).open(Request(url, body, headers)).close()
+            reply = requests.post(url, body, headers=headers, proxies={"http": ""}, timeout=600)
+            assert reply.ok, reply.text
 
 
 def spend_board(seed: int) -> Iterator[Result]:
@@ -101,6 +104,8 @@ def spend_board(seed: int) -> Iterator[Result]:
                 *blocks,
                 "--web.enable-remote-write-receiver",
             ]
+            # Its own scrapes and rules would write samples of today, and so refuse the past.
+            (stack.folder / "collector-config/prometheus.yml").write_text(RETENTION)
             stack.start("prometheus")
             _fill(stack, [s for s in restated if s[0]["__name__"].startswith(names)])
             _wait_for_compaction(stack)
