@@ -10,7 +10,7 @@ from typing import Any
 
 from bench.inputs import History
 from bench.processes import Command, children_seconds, peak_megabytes, timed
-from otel_pi.ingest.workers import spare_the_collector
+from otel_pi.ingest.memory import spare_the_collector
 from otel_pi.sessions.blocks import Reader
 from otel_pi.sessions.lines import LineReader
 from otel_pi.sessions.opening import read_file

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager
 
 from otel_pi.cli.logs import progress, start_logging
 from otel_pi.ingest.catch_up import Ingest
+from otel_pi.ingest.memory import spare_the_collector
 from otel_pi.ingest.once import current_ledger
-from otel_pi.ingest.workers import spare_the_collector
 
 
 def caught_up(

@@ -12,7 +12,8 @@ from otel_pi.errors import UserError
 from otel_pi.guard import agents, install
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.discover import SPOOL_REASON
-from otel_pi.ingest.read import Job, Reading
+from otel_pi.ingest.jobs import Job
+from otel_pi.ingest.read import Reading
 from otel_pi.ingest.workers import read_batch
 from otel_pi.ledger import backup, meta, skips
 from otel_pi.ledger.locks import sole

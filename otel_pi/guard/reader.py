@@ -14,7 +14,7 @@ from otel_pi.guard.lasting_ingest import LastingIngest
 from otel_pi.guard.own_session import OwnSession
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.follow import Follower
-from otel_pi.ingest.read import Job
+from otel_pi.ingest.jobs import Job
 from otel_pi.ledger import backup, files
 from otel_pi.ledger.database import Ledger, LedgerError, NewerFormatError
 from otel_pi.sessions.ending import may_reach

@@ -3,14 +3,13 @@
 import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from otel_pi import clock, limits
 from otel_pi.accounting.facts import identity
 from otel_pi.ingest import discover
-from otel_pi.ingest.exclusion import judged_by_memory
 from otel_pi.ingest.faults import Faults
-from otel_pi.ingest.read import Job, Reading, decode_cursor, saved_cursor
-from otel_pi.ingest.workers import read_all
+from otel_pi.ingest.jobs import Job
 from otel_pi.ledger import files, listings, meta, pending, rates
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.statements import ExternalFile
@@ -21,6 +20,9 @@ from otel_pi.sessions.roots import Root
 from otel_pi.sessions.scan import Found, Scan, find_file
 from otel_pi.settings import Settings
 from otel_pi.text import well_formed
+
+if TYPE_CHECKING:
+    from otel_pi.ingest.read import Reading
 
 # Between full scans, an external file is looked for only if it was named this recently.
 RECENTLY_NAMED = clock.DAY
@@ -85,6 +87,9 @@ class Ingest:
             self.run(jobs, progress)
 
     def run(self, jobs: Sequence[Job], progress: Progress = no_progress) -> None:
+        # Here and below: a report with nothing new to read is spared these imports.
+        from otel_pi.ingest.workers import read_all
+
         done, work = 0, sum(job.weight for job in jobs)
         for batch, readings in read_all(jobs, self.with_workers):
             self.commit(batch, readings)
@@ -97,7 +102,6 @@ class Ingest:
         yield from self._rounds_of_one_scan(paths)
         if pending.is_settled(self.ledger):
             return
-        # Here and below: a report with nothing new to read is spared these imports.
         from otel_pi.ledger.settle import UnreadChildrenError, settle
 
         try:
@@ -185,13 +189,21 @@ class Ingest:
         self._stat_signatures[path] = known.stat_signature
         if not self._is_changed(path, found):
             return None
+        from otel_pi.ingest.read import decode_cursor, saved_cursor
+
         grown = found.size - (decode_cursor(known.cursor).position.offset if known.cursor else 0)
         cursor = saved_cursor(self.ledger, known.cursor, known.session)
         return Job(path, found, cursor, self.settings.exclude, grown if grown > 0 else found.size)
 
-    def commit(self, jobs: Sequence[Job], readings: Sequence[Reading]) -> None:
+    def commit(self, jobs: Sequence[Job], readings: Sequence["Reading"]) -> None:
         """Store facts together with the offsets that they were read up to."""
-        from otel_pi.ingest.record import PARTLY_READ, record_facts, record_flaws, record_place
+        from otel_pi.ingest.record import (
+            PARTLY_READ,
+            judged_by_memory,
+            record_facts,
+            record_flaws,
+            record_place,
+        )
 
         ledger, signatures = self.ledger, {}
         with ledger.writing(), pending.together(ledger):

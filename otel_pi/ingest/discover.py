@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from otel_pi.accounting.delegation.dispatch import all_sources
 from otel_pi.accounting.delegation.source import Places
 from otel_pi.accounting.delegation.sources.prime import ARTIFACTS
 from otel_pi.ingest.exclusion import has_excluded_file
@@ -61,6 +60,8 @@ def widen(
     side_files = []
     for external in external_files:
         follow, places = external.follow, places_by_namer[external.session]
+        from otel_pi.accounting.delegation.dispatch import all_sources
+
         # A spool that a newer release wrote may name a source that this one lacks.
         source = all_sources().get(external.source)
         if source is None or source.locate is None:

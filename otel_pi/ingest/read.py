@@ -1,17 +1,16 @@
 """Read what is new in one file, and prepare it for the ledger."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
 
-from otel_pi import limits
 from otel_pi.accounting.calls import spend_of
 from otel_pi.accounting.facts import CACHE_WARM, Call, Fact, Statement
 from otel_pi.accounting.fold import Fold, ParserState
 from otel_pi.accounting.spend import Spend
 from otel_pi.ingest.beginning import parser_at_start, real_link_key, why_uncounted
+from otel_pi.ingest.jobs import ARCHIVE_JOB_BYTES, JOB_BYTES, Job
 from otel_pi.ledger import sessions
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.packing import PackedFacts, pack_in_parts
@@ -21,48 +20,19 @@ from otel_pi.sessions.decode import PLAIN_TEXT, Flaw
 from otel_pi.sessions.entries import ChildUsage
 from otel_pi.sessions.git import Worktree
 from otel_pi.sessions.lines import LineReader, Place
-from otel_pi.sessions.names import GZIP
 from otel_pi.sessions.projects import is_excluded, project_of
 from otel_pi.sessions.scan import Found
 
 if TYPE_CHECKING:
     from otel_pi.accounting.detail import Detail
 
-# A longer file takes several jobs, which bounds both memory and the size of a transaction.
-JOB_BYTES = 16 * limits.MIB
-# Each job of an archive has to unpack it anew.
-ARCHIVE_JOB_BYTES = 128 * limits.MIB
-GZIP_RATIO = 5
 JOB_FLAWS = 10_000
-# Opening and storing a file costs about as much as decoding this many bytes.
-FILE_OVERHEAD_BYTES = 32 * 1024
 
 
 class Cursor(Place):
     parser: ParserState
     # What the detail pass remembers, if it has read up to here.
     notes: bytes = b""
-
-
-class Job(Struct, gc=False):
-    path: str
-    found: Found
-    cursor: bytes | None
-    exclude: Sequence[str]
-    unread: int
-    # Whether to measure message bodies too. That needs the same of all that came before.
-    detailed: bool = False
-
-    @property
-    def is_archive(self) -> bool:
-        return self.path.endswith(GZIP)
-
-    @property
-    def weight(self) -> int:
-        return (
-            min(self.unread * (GZIP_RATIO if self.is_archive else 1), JOB_BYTES)
-            + FILE_OVERHEAD_BYTES
-        )
 
 
 class Reading(Struct, array_like=True, gc=False):

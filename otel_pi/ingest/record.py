@@ -4,18 +4,32 @@ import logging
 
 from otel_pi.accounting.delegation.source import scope_of
 from otel_pi.accounting.prices import Tariff
-from otel_pi.ingest.read import Job, Reading, without_names
+from otel_pi.ingest.exclusion import was_of_excluded_project
+from otel_pi.ingest.jobs import Job
+from otel_pi.ingest.read import Reading, without_names
 from otel_pi.ledger import files, seen, sessions, skips, statements
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.files import KnownFile
 from otel_pi.ledger.store import forgotten, store
 from otel_pi.sessions.decode import Flaw
+from otel_pi.sessions.projects import project_of
 
 log = logging.getLogger(__name__)
 
 LOGGED_FLAWS_PER_READ = 20
 # In the place of a file's stat signature, so that it looks changed until it is read to its end.
 PARTLY_READ = 0
+
+
+def judged_by_memory(ledger: Ledger, job: Job, reading: Reading) -> Reading:
+    """A worker judges what `exclude` keeps out by the folder as it is, which may be gone."""
+    if (cwd := reading.excluded_folder) is not None and project_of(cwd).repository:
+        insert = "INSERT OR IGNORE INTO excluded_folders (cwd, name) VALUES (?, ?)"
+        ledger.execute_many(insert, [(cwd, name) for name in project_of(cwd).known_as])
+    session = reading.session
+    if session and job.exclude and was_of_excluded_project(ledger, job.exclude, session.cwd):
+        return Reading([], job.cursor, excluded_folder=session.cwd)
+    return reading
 
 
 def record_facts(ledger: Ledger, job: Job, reading: Reading, tariff: Tariff) -> int | None:

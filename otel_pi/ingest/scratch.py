@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from otel_pi import clock
 from otel_pi.ingest.catch_up import Ingest
-from otel_pi.ingest.read import Job, read_job
+from otel_pi.ingest.jobs import Job
+from otel_pi.ingest.read import read_job
 from otel_pi.ledger import files
 from otel_pi.ledger.opening import ledger_in_memory
 from otel_pi.sessions.names import stem_of

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from otel_pi.accounting.detail import filled_in
 from otel_pi.accounting.facts import Statement
 from otel_pi.ingest.catch_up import Ingest
-from otel_pi.ingest.exclusion import judged_by_memory
-from otel_pi.ingest.read import Job, Reading, decode_cursor, saved_cursor
-from otel_pi.ingest.record import record_facts, record_flaws, record_place
+from otel_pi.ingest.jobs import Job
+from otel_pi.ingest.read import Reading, decode_cursor, saved_cursor
+from otel_pi.ingest.record import judged_by_memory, record_facts, record_flaws, record_place
 from otel_pi.ingest.workers import read_all, read_batch
 from otel_pi.ledger import files, meta, pending, rollups, segments, statements
 from otel_pi.ledger.files import KnownFile

@@ -1,6 +1,5 @@
 """Run read jobs: in this process when they are few, on several cores when they are many."""
 
-import gc
 import os
 import sys
 import threading
@@ -14,8 +13,10 @@ from itertools import accumulate
 import msgspec
 
 from otel_pi import limits
-from otel_pi.ingest.read import Job, Reading, not_a_session, read_job
-from otel_pi.sessions.blocks import LARGE_BLOCK_BYTES, Reader
+from otel_pi.ingest.jobs import Job
+from otel_pi.ingest.memory import spare_the_collector
+from otel_pi.ingest.read import Reading, not_a_session, read_job
+from otel_pi.sessions.blocks import Reader
 from otel_pi.sessions.decode import Flaw
 from otel_pi.sessions.opening import BadArchiveError, read_file
 from otel_pi.sessions.scan import Found
@@ -114,15 +115,6 @@ def _batches(jobs: Sequence[Job], weights: Sequence[int]) -> Iterator[Sequence[J
         stop = bisect_left(ends, done + size) + 1
         yield jobs[start:stop]
         start = stop
-
-
-def spare_the_collector() -> None:
-    """What imports made lives until exit, and reading makes many objects but hardly any cycle."""
-    gc.freeze()
-    gc.set_threshold(100_000)
-    # glibc keeps freed memory up to twice the largest piece that it has seen freed. Without this
-    # it hands blocks back to the system, and each read pays for fresh pages.
-    bytes(4 * LARGE_BLOCK_BYTES)
 
 
 def _start_worker() -> None:

@@ -12,8 +12,8 @@ import msgspec
 from otel_pi import clock
 from otel_pi.errors import UserError
 from otel_pi.ingest.catch_up import Ingest
+from otel_pi.ingest.memory import spare_the_collector
 from otel_pi.ingest.second_read import read_again
-from otel_pi.ingest.workers import spare_the_collector
 from otel_pi.ledger.opening import open_ledger
 from otel_pi.progress import Progress, no_progress
 from otel_pi.queries.accounts import accounts_of

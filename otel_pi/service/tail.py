@@ -14,7 +14,8 @@ from otel_pi import clock, limits
 from otel_pi.errors import UserError
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.follow import Follower
-from otel_pi.ingest.read import Job, Reading, read_job
+from otel_pi.ingest.jobs import Job
+from otel_pi.ingest.read import Reading, read_job
 from otel_pi.ingest.workers import PARALLEL_BYTES, failed
 from otel_pi.ledger import files
 from otel_pi.ledger.backup import back_up_if_due

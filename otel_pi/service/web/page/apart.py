@@ -6,7 +6,7 @@ import sys
 import msgspec
 
 from otel_pi.ingest.catch_up import Ingest
-from otel_pi.ingest.workers import spare_the_collector
+from otel_pi.ingest.memory import spare_the_collector
 from otel_pi.ledger.database import LedgerError
 from otel_pi.ledger.opening import open_ledger
 from otel_pi.queries.accounts import accounts_of

@@ -1,0 +1,14 @@
+"""Set a process's memory up for reading."""
+
+import gc
+
+from otel_pi.sessions.blocks import LARGE_BLOCK_BYTES
+
+
+def spare_the_collector() -> None:
+    """What imports made lives until exit, and reading makes many objects but hardly any cycle."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+    # glibc keeps freed memory up to twice the largest piece that it has seen freed. Without this
+    # it hands blocks back to the system, and each read pays for fresh pages.
+    bytes(4 * LARGE_BLOCK_BYTES)
