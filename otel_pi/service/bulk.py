@@ -96,8 +96,8 @@ def _main() -> None:
     try:
         with open_ledger(os.fsdecode(order.folder)) as ledger:
             ingest = Ingest(ledger, order.settings)
-            if order.task == "catch up":
-                ingest.catch_up(progress=lambda done, work: _tell(News(progress=(done, work))))
+            # Every task needs this, which finds the edition of the prices that listings belong to.
+            ingest.catch_up(progress=lambda done, work: _tell(News(progress=(done, work))))
             # The rest sends no news. A thread any earlier would keep the reading from forking.
             threading.Thread(target=_leave_with_parent, daemon=True).start()
             if order.task == "catch up":
