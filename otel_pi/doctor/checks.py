@@ -26,7 +26,7 @@ from otel_pi.queries.wrong_rates import wrong_rates
 from otel_pi.sessions.scan import find_file
 from otel_pi.settings import Settings, config_path
 from otel_pi.settings.load import environment_overrides, fields, read_config
-from otel_pi.telemetry.otlp.endpoints import Signal, endpoint_for
+from otel_pi.telemetry.otlp.endpoints import all_endpoints
 from otel_pi.text import UNKNOWN, counted
 
 PROBE_SECONDS = 3.0
@@ -136,8 +136,7 @@ def _running_sidecar(host: str, number: int) -> Finding:
 
 
 def otlp(ingest: Ingest) -> Iterator[Finding]:
-    signals: tuple[Signal, ...] = ("traces", "metrics")
-    endpoints = [endpoint for signal in signals if (endpoint := endpoint_for(signal))]
+    endpoints = all_endpoints()
     if not endpoints:
         yield Finding("otlp", "ok", "no endpoint is set, so nothing is pushed")
     for endpoint in endpoints:

@@ -14,7 +14,8 @@ from otel_pi.queries.effort import are_small
 from otel_pi.queries.selection import EVERYTHING
 from otel_pi.service.bulk import do_apart
 from otel_pi.service.health import CAUSES, Health
-from otel_pi.service.tail import TICK_SECONDS, in_thread
+from otel_pi.service.tail import TICK_SECONDS
+from otel_pi.service.threads import in_thread
 
 log = logging.getLogger(__name__)
 

@@ -21,7 +21,8 @@ from otel_pi.service.memory import give_freed_memory_back
 from otel_pi.service.notices.failures import tell_of_failures
 from otel_pi.service.notices.outbox import Outbox
 from otel_pi.service.sidecar import LOCK_WAIT_SECONDS, Sidecar
-from otel_pi.service.tail import TICK_SECONDS, in_thread
+from otel_pi.service.tail import TICK_SECONDS
+from otel_pi.service.threads import in_thread
 from otel_pi.service.web.access import is_loopback
 from otel_pi.service.web.routes import Routes
 from otel_pi.service.web.server import listen, serve_http

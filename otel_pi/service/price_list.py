@@ -8,7 +8,7 @@ import anyio
 
 from otel_pi.errors import UserError
 from otel_pi.pricing.sources import last_download
-from otel_pi.service.tail import in_thread
+from otel_pi.service.threads import in_thread
 from otel_pi.settings import Settings
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,8 @@ from otel_pi.errors import UserError
 from otel_pi.ledger.readers import ReaderName
 from otel_pi.queries.accounts import Accounts
 from otel_pi.service.health import Health
-from otel_pi.service.tail import OneAtATime, Tail
+from otel_pi.service.tail import Tail
+from otel_pi.service.threads import OneAtATime
 from otel_pi.telemetry.metrics.snapshot import Collection, NotReadyError, Snapshots
 from otel_pi.telemetry.origin import origin_of
 from otel_pi.telemetry.otlp.endpoints import Endpoint, captures_content, push_interval_ms

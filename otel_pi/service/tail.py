@@ -1,14 +1,12 @@
 """Keep the ledger and its counters up to date, for as long as the sidecar runs."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
 import aiofiles
-from anyio import Event, move_on_after, sleep, to_thread
+from anyio import Event, move_on_after, sleep
 
 from otel_pi import clock, limits
 from otel_pi.errors import UserError
@@ -28,6 +26,7 @@ from otel_pi.queries.live import active_sessions
 from otel_pi.queries.selection import EVERYTHING
 from otel_pi.service.bulk import do_apart
 from otel_pi.service.health import CONFIG, DETAIL, READING, Health
+from otel_pi.service.threads import OneAtATime, in_thread
 from otel_pi.service.watch import Watcher
 from otel_pi.sessions.blocks import open_regular
 from otel_pi.settings.current import CurrentSettings
@@ -38,32 +37,11 @@ from otel_pi.text import counted
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-
 TICK_SECONDS = 1.0
 DETAIL_RETRY_SECONDS = 10.0
-# More than this would keep the event loop from answering scrapes.
+# To read more than this in the event loop would keep it from answering scrapes.
 LIVE_BYTES = limits.MIB // 2
 FRESHEN_SECONDS = 0.2
-
-
-async def in_thread(work: Callable[..., T], *arguments: object) -> T:
-    """Stopping need not wait for the work: what it has not committed is done again."""
-    return await to_thread.run_sync(work, *arguments, abandon_on_cancel=True)
-
-
-class OneAtATime:
-    """`in_thread`, for work that must wait for whatever a cancelled task has left running."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-
-    async def __call__(self, work: Callable[..., T], *arguments: object) -> T:
-        def alone() -> T:
-            with self._lock:
-                return work(*arguments)
-
-        return await in_thread(alone)
 
 
 async def read_live(job: Job) -> Reading:
@@ -144,7 +122,7 @@ class Tail:
                     await self.passed.wait()
 
     async def last_pass(self, with_causes: bool) -> None:
-        """Once `run` has been cancelled."""
+        """Read what is new before the sidecar stops. `run` has been cancelled by then."""
         self._follower.rescan_in(0)
         with suppress(UserError):
             await self._pass(set())

@@ -18,7 +18,7 @@ from otel_pi.errors import UserError
 from otel_pi.ledger.notices import SidecarNotice
 from otel_pi.notify.protocol import ANSWER_SECONDS, READY, Dispatch, Receipt
 from otel_pi.service.health import NOTIFYING, Health
-from otel_pi.service.tail import in_thread
+from otel_pi.service.threads import in_thread
 from otel_pi.settings.current import CurrentSettings
 
 log = logging.getLogger(__name__)
