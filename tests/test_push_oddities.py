@@ -72,3 +72,15 @@ def test_serve_and_backfill_leave_no_call_between_them(books, monkeypatch):
     idle.entry("usage", 600_000, kind="cache_warm", provider="a", model="b", usage=usage(7))
 
     assert "usage cache_warm" in [span.name for span in books.new_spans()]
+
+
+def test_counting_anew_after_forget_is_no_failure_to_push(home, receiver):
+    home.session(cwd="/work/secret").run(cost=1)
+    home.session().run(cost=2)
+    sidecar = home.serve(**receiver.env | {"OTEL_METRIC_EXPORT_INTERVAL": "10"})
+    eventually(lambda: receiver.pushes)
+
+    home.run("forget", "--project", "secret", "--yes")
+
+    eventually(lambda: receiver.sums("pi.day.cost.usd", "project").get("secret") == 0)
+    assert "ERROR" not in sidecar.log

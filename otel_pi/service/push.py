@@ -51,13 +51,17 @@ class Pusher(ABC):
                 await self._in_turn(self._push)
                 health.solved(task)
                 rejection = ""
+            except NotReadyError:
+                # No fault: the counters are being made anew, as after `forget`.
+                await anyio.sleep(GATHER_SECONDS)
+                continue
             except RejectionError as error:
                 # Its words may change with each push, and the first are enough for the log.
                 health.problem(task, rejection := rejection or str(error))
             except Exception as error:
                 if not isinstance(error, _EXPECTED) and not backoff:
                     log.exception("unexpected error")
-                health.problem(task, str(error) or f"{task} has to wait")
+                health.problem(task, str(error) or f"{task} failed")
                 backoff = min(2 * backoff or 1, LONGEST_BACKOFF_SECONDS)
                 asked = error.wait_seconds if isinstance(error, ExportError) else 0
                 await anyio.sleep(max(backoff, min(asked, LONGEST_THROTTLE_SECONDS)))
