@@ -9,7 +9,7 @@ from tests.kit.stack import program
 
 
 def test_promtool_finds_nothing_wrong_with_any_metric(home, receiver):
-    home.configure("[budget.daily]\nblock = 5")
+    home.configure("[budget.daily]\nblock = 5\n[tags]\nteam = 'red'")
     session = home.session(at=now() - 60_000, cwd='/work/a "quoted\\ name')
 
     record(session, "setup", piVersion="1.11.0", provider="acme", model="large", window=100_000)
