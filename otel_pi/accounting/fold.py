@@ -10,7 +10,8 @@ from otel_pi import limits
 from otel_pi.accounting.calls import add_observed, reply_call, side_call
 from otel_pi.accounting.delegation import values
 from otel_pi.accounting.delegation.dispatch import Delegator, parent_hint_in
-from otel_pi.accounting.delegation.source import Parent, ParentHint
+from otel_pi.accounting.delegation.parent_hint import ParentHint
+from otel_pi.accounting.delegation.source import Parent
 from otel_pi.accounting.events import entries_of
 from otel_pi.accounting.facts import (
     BRANCH_SUMMARY,
@@ -156,9 +157,9 @@ class Fold:
 
     def _other(self, entry: Entry, previous_at: int) -> int:
         """Fold an entry that is no message, and return its time."""
-        if isinstance(entry, entries.Header):
+        if type(entry) is entries.Header:
             return previous_at
-        if isinstance(entry, entries.Title):
+        if type(entry) is entries.Title:
             self.name = entry.title or self.name
             return previous_at
         if isinstance(entry, entries.Event):
@@ -171,6 +172,7 @@ class Fold:
         match entry:
             case entries.ModelChange():
                 parser.provider, parser.model = entry.provider, entry.model_id
+                return at
             case entries.SessionInfo():
                 self.name = entry.name
             case entries.UsageEntry():

@@ -10,10 +10,11 @@ from otel_pi import limits
 from otel_pi.accounting.delegation import link_keys, values
 from otel_pi.accounting.delegation.dispatch import parent_hint_in_path
 from otel_pi.accounting.fold import ParserState, entry_time, plausible
-from otel_pi.sessions.blocks import BLOCK_BYTES, Reader, open_regular
+from otel_pi.sessions.blocks import BLOCK_BYTES, Reader
 from otel_pi.sessions.decode import first_entries
 from otel_pi.sessions.entries import Entry, Event, Header, MessageEnd, MessageEntry, Unknown
 from otel_pi.sessions.names import SUFFIX, is_kept_by_extension, is_session_name, start_and_id
+from otel_pi.sessions.regular_files import open_regular
 from otel_pi.sessions.scan import Found
 from otel_pi.text import well_formed
 

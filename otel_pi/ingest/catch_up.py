@@ -12,7 +12,7 @@ from otel_pi.ingest.faults import Faults
 from otel_pi.ingest.jobs import Job
 from otel_pi.ledger import files, listings, meta, pending, rates
 from otel_pi.ledger.database import Ledger
-from otel_pi.ledger.statements import ExternalFile
+from otel_pi.ledger.external_files import ExternalFile
 from otel_pi.pricing.book import PriceBook
 from otel_pi.progress import Progress, no_progress
 from otel_pi.sessions.names import ARTIFACT_FOLDER, is_session_name, is_worth_a_look, time_order
@@ -159,7 +159,12 @@ class Ingest:
                     scan.add(path, root.agent)
 
     def _plan(self, scan: Scan) -> list[Job]:
-        changed = [path for path, found in scan.files.items() if self._is_changed(path, found)]
+        saved = self._stat_signatures.get
+        changed = [
+            path
+            for path, found in scan.files.items()
+            if saved(path) != found.stat_signature and self._is_changed(path, found)
+        ]
         # A session can name any path, and closing one of the ledger's files would drop its locks.
         ours = os.path.dirname(self.ledger.real_path)
         changed = [p for p in changed if is_session_name(p) or os.path.dirname(p) != ours]

@@ -2,7 +2,10 @@
 
 import gc
 
-from otel_pi.sessions.blocks import LARGE_BLOCK_BYTES
+from otel_pi import limits
+
+# Several times the largest block that is read at once.
+KEPT_BYTES = 16 * limits.MIB
 
 
 def spare_the_collector() -> None:
@@ -11,4 +14,4 @@ def spare_the_collector() -> None:
     gc.set_threshold(100_000)
     # glibc keeps freed memory up to twice the largest piece that it has seen freed. Without this
     # it hands blocks back to the system, and each read pays for fresh pages.
-    bytes(4 * LARGE_BLOCK_BYTES)
+    bytes(KEPT_BYTES)

@@ -4,11 +4,11 @@ from otel_pi.accounting.delegation.dispatch import side_statements
 from otel_pi.accounting.prices import Tariff
 from otel_pi.ledger import files, statements
 from otel_pi.ledger.database import Ledger
+from otel_pi.ledger.external_files import ExternalFile
 from otel_pi.ledger.files import KnownFile
 from otel_pi.ledger.packing import pack
-from otel_pi.ledger.statements import ExternalFile
 from otel_pi.ledger.store import store
-from otel_pi.sessions.blocks import read_small
+from otel_pi.sessions.regular_files import read_small
 from otel_pi.sessions.scan import Scan
 
 # A side file may lie in a root, where it is also looked at as a session. Each look has its row.

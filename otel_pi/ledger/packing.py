@@ -8,7 +8,7 @@ import lz4.block
 import msgspec
 from msgspec import Struct
 
-from otel_pi.accounting.delegation.source import ParentHint
+from otel_pi.accounting.delegation.parent_hint import ParentHint
 from otel_pi.accounting.facts import Fact, Statement
 from otel_pi.accounting.prices import NO_PRICES
 from otel_pi.accounting.rollup import Rollup, roll_up

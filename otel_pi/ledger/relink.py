@@ -10,6 +10,8 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec.structs import astuple
+
 from otel_pi.accounting.delegation.sources.spooled import NO_SESSION
 from otel_pi.accounting.delegation.succession import RunTimes
 from otel_pi.accounting.delegation.tree import (
@@ -112,7 +114,7 @@ def _load(
         part.nodes[number] = SessionNode(
             number, session_id, cwd, started, named, parent_hint, paths[number]
         )
-        part.links[number] = Link._make(link)
+        part.links[number] = Link(*link)
     return part
 
 
@@ -155,7 +157,7 @@ def _save_links(ledger: Ledger, part: _Part, tree: Tree, doubts: Doubts) -> None
     ledger.execute_many(
         "UPDATE sessions SET parent = ?, root = ?, source = ?, subagent = ?, member_of = ?,"
         " claimant = ?, tool_result_key = ?, may_follow = ? WHERE number = ?",
-        [(*link, number) for number, link in changed.items()],
+        [(*astuple(link), number) for number, link in changed.items()],
     )
     pending.unsettle(ledger, changed)
     for before in map(part.links.__getitem__, changed):

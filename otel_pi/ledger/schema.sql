@@ -147,7 +147,7 @@ CREATE TABLE seen (
 
 -- Owned statements of delegated work, indexed for reconciling.
 CREATE TABLE statements (
-    key INTEGER PRIMARY KEY,
+    key INTEGER NOT NULL UNIQUE, -- a hash; as the primary key it would scatter each commit's writes
     session INTEGER NOT NULL,
     at INTEGER NOT NULL,
     source TEXT NOT NULL,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from otel_pi.accounting.delegation.source import ParentHint
+from otel_pi.accounting.delegation.parent_hint import ParentHint
 from otel_pi.ledger import pending, repositories
 from otel_pi.ledger.database import Ledger
 from otel_pi.sessions.projects import Repository

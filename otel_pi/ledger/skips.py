@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from otel_pi.ledger.database import Ledger
-from otel_pi.sessions.decode import Flaw
+
+if TYPE_CHECKING:
+    from otel_pi.sessions.decode import Flaw
 
 
 class DamagedFile(NamedTuple):
@@ -15,7 +17,7 @@ class DamagedFile(NamedTuple):
     first_offset: int
 
 
-def note(ledger: Ledger, path: str, session: int | None, flaws: Iterable[Flaw]) -> list[Flaw]:
+def note(ledger: Ledger, path: str, session: int | None, flaws: Iterable["Flaw"]) -> list["Flaw"]:
     """Count skipped lines, and return those that were not counted before."""
     insert = (
         "INSERT OR IGNORE INTO skips (reason, file, offset)"

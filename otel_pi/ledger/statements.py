@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
 
 import msgspec
 
@@ -12,8 +11,6 @@ from otel_pi.accounting.facts import Statement
 from otel_pi.ledger import pending
 from otel_pi.ledger.database import Ledger, among
 
-# So many subagents may be running at once. Older ones' files wait for the next full scan.
-LATEST_FOLLOWED = 32
 # As the index spells it.
 MERGED_GROUP = "coalesce(merged_group, group_name)"
 _decode_statement = msgspec.msgpack.Decoder(Statement).decode
@@ -27,16 +24,6 @@ _INSERT = """
         session = ?2, group_name = iif(session = ?2, group_name, ?5), claim = ?6, follow = ?7,
         subagent = ?8, statement = ?10, is_pooled = ?11
 """
-
-
-class ExternalFile(NamedTuple):
-    """Something outside the roots, and the statement that names it."""
-
-    session: int
-    agent: str
-    source: str
-    follow: str
-    key: int
 
 
 def insert(ledger: Ledger, session: int, found: Iterable[Statement]) -> None:
@@ -56,29 +43,6 @@ def rescope(ledger: Ledger, session: int, old: str, new: str) -> None:
     update = "UPDATE statements SET group_name = replace(group_name, ?, ?) WHERE session = ?"
     ledger.execute(update, (old, new, session))
     pending.relink(ledger, [session])
-
-
-def external_files(ledger: Ledger, since: int) -> list[ExternalFile]:
-    """The first statement that named each thing.
-
-    With `since`, of the things named from then on only the latest, and those that were just read.
-    """
-    latest = f"""AND follow IN (
-        SELECT follow FROM new_statements CROSS JOIN statements USING (key)
-        UNION SELECT * FROM (
-            SELECT follow FROM statements WHERE follow != ''
-            ORDER BY at DESC LIMIT {LATEST_FOLLOWED}
-        )
-    )"""
-    # With min(), SQLite takes the other columns from the row that has the minimum.
-    rows = ledger.execute(
-        "SELECT min(at), session, agent, statements.source, follow, key"
-        " FROM statements JOIN sessions ON number = session"
-        f" WHERE follow != '' AND at >= ? {latest if since else ''}"
-        " GROUP BY statements.source, follow",
-        (since,),
-    )
-    return [ExternalFile(*named) for _, *named in rows]
 
 
 def get(ledger: Ledger, key: int) -> Statement | None:

@@ -15,7 +15,7 @@ from otel_pi import clock
 from otel_pi.accounting.prices import Listing, RateCard, RatePeriod, Rates
 from otel_pi.pricing.sources import PUBLIC, Download
 from otel_pi.pricing.vendors import PUBLIC_IDS
-from otel_pi.sessions.blocks import read_small
+from otel_pi.sessions.regular_files import read_small
 
 log = logging.getLogger(__name__)
 

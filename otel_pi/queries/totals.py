@@ -106,7 +106,8 @@ def selected_sessions(accounts: Accounts, selection: Selection) -> set[int]:
         if selection.period == ALL_TIME and not selects_calls(selection):
             chosen = conditions(accounts, selection)
             visible = f"(SELECT number AS session FROM sessions WHERE {sessions.VISIBLE})"
-            query = f"SELECT session FROM {visible} r JOIN sessions s ON s.number = r.session"
+            # SQLite leaves out a left join that no filter uses.
+            query = f"SELECT session FROM {visible} r LEFT JOIN sessions s ON s.number = r.session"
             return {n for (n,) in ledger.execute(f"{query} WHERE {chosen.sql}", chosen.parameters)}
         for table in (SPEND,) if selects_calls(selection) else (SPEND, ACTIVITY):
             rows = selected_rows(accounts, table, selection, with_sessions=False)

@@ -28,7 +28,7 @@ from otel_pi.service.bulk import do_apart
 from otel_pi.service.health import CONFIG, DETAIL, READING, Health
 from otel_pi.service.threads import OneAtATime, in_thread
 from otel_pi.service.watch import Watcher
-from otel_pi.sessions.blocks import open_regular
+from otel_pi.sessions.regular_files import open_regular
 from otel_pi.settings.current import CurrentSettings
 from otel_pi.telemetry.metrics.meter import FACTS_PER_COMMIT, DetailMeter, UsageMeter
 from otel_pi.telemetry.metrics.snapshot import Snapshots

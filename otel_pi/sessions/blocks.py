@@ -4,8 +4,6 @@ Readers here do no I/O. Each is a generator that yields `(offset, size)` and is 
 so that one piece of logic serves both plain files and aiofiles.
 """
 
-import os
-import stat
 from collections.abc import Generator
 from typing import NamedTuple, TypeVar
 
@@ -72,27 +70,3 @@ def read_checksum(offset: int) -> Reader[bytes]:
 
 def checksum_of(head: bytes | memoryview, tail: bytes | memoryview) -> bytes:
     return xxh3_64_digest(b"".join((head[:CHECKSUM_BYTES], tail[-CHECKSUM_BYTES:])))
-
-
-def open_regular(path: str, flags: int = os.O_RDONLY) -> int:
-    """Open a file for reading. A pipe or a device, which could block for ever, is refused."""
-    descriptor = os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-        os.close(descriptor)
-        raise OSError(0, "Not a regular file", path)
-    return descriptor
-
-
-def read_small(path: str, limit: int = limits.SIDE_FILE_BYTES) -> bytes:
-    with open(path, "rb", opener=open_regular) as file:
-        if os.fstat(file.fileno()).st_size > limit:
-            raise OSError(0, f"Larger than {limit // limits.MIB} MiB", path)
-        return file.read()
-
-
-def text_of(path: str) -> str:
-    """Empty for a file that cannot be read."""
-    try:
-        return read_small(path).decode(errors="replace")
-    except (OSError, ValueError):
-        return ""

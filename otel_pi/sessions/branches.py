@@ -14,8 +14,8 @@ from typing import NamedTuple
 from otel_pi import limits
 from otel_pi.clock import SECOND
 from otel_pi.replace import stat_signature_of
-from otel_pi.sessions.blocks import text_of
 from otel_pi.sessions.git import Worktree
+from otel_pi.sessions.regular_files import text_of
 
 _ENTRY = re.compile(r"^[^\t\n]*> (\d{1,12}) [+-]\d{4}(?:\t(.*))?$", re.MULTILINE)
 _CHECKOUT = re.compile(r"checkout: moving from (\S+) to (\S+)")

@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 
-from otel_pi.sessions.blocks import open_regular
+from otel_pi.sessions.regular_files import open_regular
 from otel_pi.sessions.scan import Found
 
 END_BYTES = 16 * 1024

@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from otel_pi.sessions.blocks import text_of
+from otel_pi.sessions.regular_files import text_of
 
 _REMOTE = re.compile(r'^\s*\[remote "(.*)"\][^\[]*?^\s*url\s*=\s*"?([^"\r\n]+)', re.MULTILINE)
 # `https://user:secret@host:443/owner/name.git`, or `git@host:owner/name`.

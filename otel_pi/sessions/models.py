@@ -15,8 +15,8 @@ import msgspec
 from msgspec import Meta
 
 from otel_pi import limits
-from otel_pi.sessions.blocks import read_small, text_of
 from otel_pi.sessions.entries import Record
+from otel_pi.sessions.regular_files import read_small, text_of
 
 log = logging.getLogger(__name__)
 

@@ -6,6 +6,8 @@ SUFFIX = ".jsonl"
 GZIP = ".gz"
 # pi-subagents keeps transcripts here that repeat its children's files.
 ARTIFACT_FOLDER = "subagent-artifacts"
+# Prime keeps this beside the sessions folder, with one folder in it for each root session's id.
+PRIME_CHILDREN = "session-artifacts"
 
 # OpenClaw renames `x.jsonl` to `x.jsonl.reset.<time>`, and oh-my-pi to `x.jsonl.gz`.
 _ARCHIVED = re.compile(r"(?<=\.jsonl)[.~][^/\\]*$")

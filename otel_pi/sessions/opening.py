@@ -1,14 +1,17 @@
 """Run a reader on a session's file, be it plain or compressed."""
 
+import os
 from collections.abc import Callable
+from functools import partial
 from io import BytesIO, FileIO
 from typing import IO, TypeVar
 
 from msgspec import structs
 
 from otel_pi import limits
-from otel_pi.sessions.blocks import Reader, open_regular
+from otel_pi.sessions.blocks import Reader
 from otel_pi.sessions.names import GZIP
+from otel_pi.sessions.regular_files import open_regular
 from otel_pi.sessions.scan import Found
 
 T = TypeVar("T")
@@ -20,19 +23,28 @@ class BadArchiveError(OSError):
 
 def read_file(path: str, found: Found, reader_of: Callable[[Found], Reader[T]]) -> T:
     """The reader is told the size of the text, which for an archive is not the file's."""
-    with FileIO(path, opener=open_regular) as file:
+    descriptor = open_regular(path)
+    try:
         if not path.endswith(GZIP):
-            return _feed(file, reader_of(found))
+            return _feed(partial(os.pread, descriptor), reader_of(found))
         from tempfile import SpooledTemporaryFile
 
         # Readers go back and forth, which gzip cannot. This file never has a name.
         with SpooledTemporaryFile(16 * limits.MIB) as text:
-            _inflate(file, text)
-            return _feed(text, reader_of(structs.replace(found, size=text.tell())))
+            _inflate(FileIO(descriptor, closefd=False), text)
+            reader = reader_of(structs.replace(found, size=text.tell()))
+            return _feed(partial(_read_at, text), reader)
+    finally:
+        os.close(descriptor)
 
 
 def read_bytes(text: bytes, reader: Reader[T]) -> T:
-    return _feed(BytesIO(text), reader)
+    return _feed(partial(_read_at, BytesIO(text)), reader)
+
+
+def _read_at(file: IO[bytes], size: int, offset: int) -> bytes:
+    file.seek(offset)
+    return file.read(size)
 
 
 def _inflate(archive: FileIO, text: IO[bytes]) -> None:
@@ -49,12 +61,11 @@ def _inflate(archive: FileIO, text: IO[bytes]) -> None:
         raise BadArchiveError(0, f"it is not a whole gzip file ({error})") from None
 
 
-def _feed(file: IO[bytes], reader: Reader[T]) -> T:
+def _feed(read_at: Callable[[int, int], bytes], reader: Reader[T]) -> T:
     try:
         offset, size = next(reader)
         while True:
-            file.seek(offset)
-            offset, size = reader.send(file.read(size))
+            offset, size = reader.send(read_at(size, offset))
     except StopIteration as finished:
         result: T = finished.value
         return result

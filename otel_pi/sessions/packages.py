@@ -10,7 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from otel_pi import limits
-from otel_pi.sessions.blocks import read_small
+from otel_pi.sessions.regular_files import read_small
 from otel_pi.sessions.roots import absolute, agent_folders, read_agent_settings
 from otel_pi.text import UNKNOWN
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from otel_pi.sessions.blocks import read_small
+from otel_pi.sessions.regular_files import read_small
 from otel_pi.text import well_formed
 
 DEFAULT_AGENT = "pi"

@@ -10,7 +10,8 @@ import msgspec
 from otel_pi import limits
 from otel_pi.accounting.calls import spend_of
 from otel_pi.accounting.delegation import link_keys, sources, values
-from otel_pi.accounting.delegation.source import Notice, Parent, ParentHint, Source
+from otel_pi.accounting.delegation.parent_hint import ParentHint
+from otel_pi.accounting.delegation.source import Notice, Parent, Source
 from otel_pi.accounting.facts import Fact, Statement, identity
 from otel_pi.sessions.entries import (
     ChildUsage,

@@ -10,23 +10,11 @@ from msgspec import Raw, Struct, field
 from otel_pi import limits
 from otel_pi.accounting.calls import side_call, spend_of
 from otel_pi.accounting.delegation import link_keys, values
+from otel_pi.accounting.delegation.parent_hint import ParentHint
 from otel_pi.accounting.delegation.values import Json
 from otel_pi.accounting.facts import SUBAGENT, TOOL, Call, Fact, Statement, identity
 from otel_pi.accounting.spend import NOTHING
 from otel_pi.sessions.entries import ABSENT, Usage
-
-
-class ParentHint(Struct, array_like=True, frozen=True):
-    """What a child's own file says about who started it."""
-
-    source: str
-    link_key: str = ""
-    parent_id: str = ""
-    subagent: str = ""
-    # The sessions above a spooled child's parent, nearest first. They stand in for an unknown one.
-    ancestor_ids: tuple[str, ...] = ()
-    # The tool calls that were running in the parent or above it when a spooled child started.
-    tool_calls: tuple[str, ...] = ()
 
 
 class Parent(NamedTuple):

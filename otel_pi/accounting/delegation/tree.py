@@ -15,9 +15,10 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from otel_pi.accounting.delegation import link_keys
-from otel_pi.accounting.delegation.source import ParentHint
+from otel_pi.accounting.delegation.parent_hint import ParentHint
 from otel_pi.accounting.delegation.succession import RunState
 from otel_pi.accounting.forest import Forest
 from otel_pi.clock import DAY
@@ -50,7 +51,7 @@ class Claim(NamedTuple):
     key: int
 
 
-class Link(NamedTuple):
+class Link(Struct, frozen=True, gc=False):
     parent: int | None
     root: int
     source: str
@@ -153,7 +154,8 @@ def build_tree(
             group, claimant = owners[claim.group] if claim else ("", None)
             link = _link(node, (around, claimant), finder, family, run_state)
             if claim and link.parent:
-                link = link._replace(
+                link = replace(
+                    link,
                     source=claim.source,
                     subagent=claim.subagent or link.subagent,
                     group=group,
@@ -166,7 +168,7 @@ def build_tree(
     for number, link in links.items():
         top = family.top(number)
         if link.root != (root := placed.get(top, top)):
-            links[number] = link._replace(root=root)
+            links[number] = replace(link, root=root)
     return Tree(links, owners)
 
 
@@ -200,13 +202,13 @@ def _link(
     link = Link(None, 0, hint.source if hint else "", hint.subagent if hint else "")
     hinted = (finder.named(link_key, node) for link_key in _hinted_parents(node))
     if parent := next((p for p in (*surest, *hinted) if p and family.hang(node.number, p)), None):
-        return link._replace(parent=parent)
+        return replace(link, parent=parent)
     if not (named := node.named_parent and finder.named(node.named_parent, node)):
         return link
     # A hint says that the session is a subagent, even where it does not say whose.
     was_running, is_final = (True, True) if hint else run_state(named, node.started)
     is_child = was_running and family.hang(node.number, named)
-    return link._replace(parent=named if is_child else None, may_follow=None if is_final else named)
+    return replace(link, parent=named if is_child else None, may_follow=None if is_final else named)
 
 
 def ties_of_session(node: SessionNode) -> Iterator[Tie]:

@@ -15,8 +15,8 @@ from otel_pi.accounting.facts import ASSISTANT, Call, Fact
 from otel_pi.ledger import segments
 from otel_pi.ledger.database import Ledger, insert_into
 from otel_pi.ledger.series import named_labels
-from otel_pi.sessions.blocks import open_regular
 from otel_pi.sessions.entries import ECHO_MODELS
+from otel_pi.sessions.regular_files import open_regular
 
 _GEN_AI = "gen_ai.operation.name gen_ai.provider.name gen_ai.request.model gen_ai.response.model"
 # Format 1 stored only the values, in this order.
@@ -161,13 +161,23 @@ CREATE TABLE listings (
     PRIMARY KEY (edition, provider, model)
 ) WITHOUT ROWID;
 
-ALTER TABLE reports RENAME TO statements;
-ALTER TABLE statements RENAME COLUMN via TO tool_result_key;
-ALTER TABLE statements RENAME COLUMN report TO statement;
-ALTER TABLE statements ADD COLUMN is_pooled INTEGER NOT NULL DEFAULT 0;
-DROP INDEX reports_by_session;
-DROP INDEX reports_by_owner;
-DROP INDEX reports_to_follow;
+CREATE TABLE statements (
+    key INTEGER NOT NULL UNIQUE,
+    session INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    source TEXT NOT NULL,
+    group_name TEXT NOT NULL,
+    claim TEXT NOT NULL,
+    follow TEXT NOT NULL,
+    subagent TEXT NOT NULL,
+    tool_result_key INTEGER NOT NULL,
+    merged_group TEXT,
+    owner INTEGER NOT NULL,
+    statement BLOB NOT NULL,
+    is_pooled INTEGER NOT NULL DEFAULT 0
+);
+INSERT INTO statements SELECT *, 0 FROM reports ORDER BY session, at;
+DROP TABLE reports;
 CREATE INDEX statements_by_session ON statements (session);
 CREATE INDEX statements_by_owner ON statements (owner, coalesce(merged_group, group_name));
 CREATE INDEX pooled_statements ON statements (owner) WHERE is_pooled;

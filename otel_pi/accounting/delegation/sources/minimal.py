@@ -1,7 +1,8 @@
 """@ian-pascoe/pi-minimal-subagents: a registry in the root session, and marked child files."""
 
 from otel_pi.accounting.delegation import values
-from otel_pi.accounting.delegation.source import Notice, ParentHint, Source
+from otel_pi.accounting.delegation.parent_hint import ParentHint
+from otel_pi.accounting.delegation.source import Notice, Source
 from otel_pi.accounting.delegation.values import Json
 from otel_pi.accounting.facts import Fact
 

@@ -2,7 +2,8 @@
 
 import re
 
-from otel_pi.accounting.delegation.source import Notice, ParentHint, Source
+from otel_pi.accounting.delegation.parent_hint import ParentHint
+from otel_pi.accounting.delegation.source import Notice, Source
 from otel_pi.accounting.facts import Fact
 
 NAME = "oira"

@@ -2,13 +2,13 @@
 
 import re
 
-from otel_pi.accounting.delegation.source import Notice, ParentHint, Source
+from otel_pi.accounting.delegation.parent_hint import ParentHint
+from otel_pi.accounting.delegation.source import Notice, Source
 from otel_pi.accounting.facts import Fact
+from otel_pi.sessions.names import PRIME_CHILDREN
 
 NAME = "prime"
-# Beside the sessions folder, with one folder in it for each root session's id.
-ARTIFACTS = "session-artifacts"
-_CHILD = re.compile(rf"/{ARTIFACTS}/[^/]+/sub-")
+_CHILD = re.compile(rf"/{PRIME_CHILDREN}/[^/]+/sub-")
 
 
 def read(notice: Notice) -> list[Fact] | None:

@@ -3,7 +3,8 @@
 import re
 
 from otel_pi.accounting.delegation import values
-from otel_pi.accounting.delegation.source import Notice, ParentHint, Source
+from otel_pi.accounting.delegation.parent_hint import ParentHint
+from otel_pi.accounting.delegation.source import Notice, Source
 from otel_pi.accounting.delegation.values import Json
 from otel_pi.accounting.facts import Fact, Statement
 

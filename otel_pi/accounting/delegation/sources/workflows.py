@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 
 from otel_pi.accounting.delegation import values
-from otel_pi.accounting.delegation.source import Notice, ParentHint, Places, Source
+from otel_pi.accounting.delegation.parent_hint import ParentHint
+from otel_pi.accounting.delegation.source import Notice, Places, Source
 from otel_pi.accounting.delegation.values import Json
 from otel_pi.accounting.facts import Fact, Statement
 
