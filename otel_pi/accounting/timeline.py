@@ -50,6 +50,7 @@ from otel_pi.accounting.steps import (
 )
 from otel_pi.accounting.tool_times import start_alone, tool_times
 from otel_pi.clock import DAY, MINUTE, SECOND
+from otel_pi.limits import IDLE_MS
 from otel_pi.settings.anomalies import Thresholds
 from otel_pi.text import UNKNOWN
 
@@ -59,7 +60,6 @@ GRACE = 2 * SECOND
 BACKOFF = MINUTE
 # How long after a run a compaction is still its own, and the most that one is taken to last.
 AFTERMATH = 5 * MINUTE
-IDLE = 30 * MINUTE
 # A file with old times may still be in the middle of being written.
 WRITING = 5 * SECOND
 RESERVE_TOKENS = 16_384
@@ -94,11 +94,11 @@ class Run(Struct, array_like=True, gc=False):
         """
         if self.phase == "answered":
             return written - self.end <= GRACE
-        return start - self.end <= IDLE
+        return start - self.end <= IDLE_MS
 
     def extend(self, at: int) -> None:
         """A run that was emitted as idle does not reopen: the next reply starts another."""
-        if not (self.emitted and at - self.end > IDLE):
+        if not (self.emitted and at - self.end > IDLE_MS):
             self.end = max(self.end, at)
 
 
@@ -142,7 +142,7 @@ class TimelineState(Struct, omit_defaults=True):
         # A clock that ran ahead must not keep a run open for years.
         end = min(run.end, self.written or run.end)
         if run.phase != "answered" or run.turn is None:
-            return max(end + IDLE, self.written + WRITING)
+            return max(end + IDLE_MS, self.written + WRITING)
         unmarked_retry = run.turn.reply.stop == "error" and run.turn.reply.duration is None
         return end + (BACKOFF if unmarked_retry else GRACE)
 
@@ -262,7 +262,7 @@ class Timeline:
         if run.prompted or run.turn is None:
             return False
         if run.phase == "retrying":
-            return start - run.end <= IDLE
+            return start - run.end <= IDLE_MS
         return run.turn.reply.stop == "error" and start - run.end <= BACKOFF
 
     def _tool(self, tool: Tool) -> None:

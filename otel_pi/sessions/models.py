@@ -15,7 +15,6 @@ import msgspec
 from msgspec import Meta
 
 from otel_pi import limits
-from otel_pi.sessions.entries import Record
 from otel_pi.sessions.regular_files import read_small, text_of
 
 log = logging.getLogger(__name__)
@@ -38,7 +37,7 @@ _NPM_PREFIXES = (
 Rate = Annotated[float, Meta(ge=0, le=limits.DOLLARS_PER_MILLION_TOKENS)]
 
 
-class Tier(Record):
+class Tier(msgspec.Struct, rename="camel", gc=False):
     input: Rate = 0
     output: Rate = 0
     cache_read: Rate = 0

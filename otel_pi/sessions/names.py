@@ -8,6 +8,7 @@ GZIP = ".gz"
 ARTIFACT_FOLDER = "subagent-artifacts"
 # Prime keeps this beside the sessions folder, with one folder in it for each root session's id.
 PRIME_CHILDREN = "session-artifacts"
+OIRA_CHILDREN = "subagents"
 
 # OpenClaw renames `x.jsonl` to `x.jsonl.reset.<time>`, and oh-my-pi to `x.jsonl.gz`.
 _ARCHIVED = re.compile(r"(?<=\.jsonl)[.~][^/\\]*$")
@@ -32,6 +33,11 @@ def is_worth_a_look(path: str) -> bool:
     if is_session_name(path):
         return not path.endswith(".lock")
     return bool(_MAY_HOLD_USAGE.search(path)) and not _NOT_FOR_LOGS.search(path)
+
+
+def is_among_children(path: str) -> bool:
+    """In a folder whose layout tells an extension's children from other sessions."""
+    return PRIME_CHILDREN in path or OIRA_CHILDREN in path
 
 
 def is_kept_by_extension(path: str) -> bool:

@@ -91,7 +91,7 @@ def convert(values: Mapping[str, Any], origin: str) -> Settings:
     if isinstance(table := values.get("pricing"), dict):
         prices = {key: _price(key, price, origin) for key, price in table.items()}
         values = {**values, "pricing": prices}
-    return _convert(values, Settings, origin)
+    return _convert(values, Settings, origin) if values else Settings()
 
 
 def _price(key: str, price: object, origin: str) -> Price:

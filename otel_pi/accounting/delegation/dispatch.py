@@ -1,7 +1,6 @@
 """Offer each notice to the sources until one knows it."""
 
 import os
-from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 
@@ -21,6 +20,7 @@ from otel_pi.sessions.entries import (
     ToolResult,
     as_keyed,
 )
+from otel_pi.sessions.names import is_among_children
 from otel_pi.text import well_formed
 
 
@@ -127,16 +127,12 @@ def parent_hint_in(entry: SessionInfo | Custom) -> ParentHint | None:
 
 
 def parent_hint_in_path(path: str) -> ParentHint | None:
-    path = well_formed(path).replace("\\", "/")
-    for hint_in in _readers_of_paths():
-        if parent_hint := hint_in(path):
-            return parent_hint
+    if is_among_children(path):
+        path = well_formed(path).replace("\\", "/")
+        for source in all_sources().values():
+            if parent_hint := source.parent_hint_in_path and source.parent_hint_in_path(path):
+                return parent_hint
     return None
-
-
-@cache
-def _readers_of_paths() -> list[Callable[[str], ParentHint | None]]:
-    return [s.parent_hint_in_path for s in all_sources().values() if s.parent_hint_in_path]
 
 
 def side_statements(claim: Statement, path: str, data: bytes) -> list[Fact]:

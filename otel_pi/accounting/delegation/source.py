@@ -179,6 +179,7 @@ class Source(NamedTuple):
     # Sources that share a tool's name are asked in rising rank.
     rank: int = 0
     # A child's parent hint, from the name of its session, from a `custom` entry, or from its path.
+    # Only a path that `is_among_children` is offered, which spares most reads all the sources.
     parent_hint_in_name: Callable[[str], ParentHint | None] | None = None
     parent_hint_in_data: Callable[[str, Json], ParentHint | None] | None = None
     parent_hint_in_path: Callable[[str], ParentHint | None] | None = None

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from otel_pi.accounting.facts import ASSISTANT, Call, Fact, Prompt, Tool
-from otel_pi.accounting.timeline import IDLE
+from otel_pi.limits import IDLE_MS
 
 
 class RunState(NamedTuple):
@@ -34,7 +34,7 @@ class RunTimes:
             return RunState(False, is_final=after is not None)
         if after is None:
             # A run can also end with a tool's result, or with a kill.
-            is_waiting = isinstance(before, Call) and moment - before.at <= IDLE
+            is_waiting = isinstance(before, Call) and moment - before.at <= IDLE_MS
             return RunState(is_waiting, is_final=False)
         return RunState(type(after) is not Prompt and not _was_never_sent(after), is_final=True)
 

@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 from otel_pi import limits
 from otel_pi.accounting.steps import CallStep, RunStep, ToolStep, run_id
-from otel_pi.accounting.timeline import IDLE, TimelineState
+from otel_pi.accounting.timeline import TimelineState
 from otel_pi.clock import DAY
 from otel_pi.ledger import files, meta, segments, sessions
 from otel_pi.ledger.readers import ReaderName
 from otel_pi.ledger.sessions import Session
 from otel_pi.ledger.settle import settled_through
+from otel_pi.limits import IDLE_MS
 from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.tags import tags_of
 from otel_pi.telemetry.origin import origin_of
@@ -89,12 +90,12 @@ class SpanFeed:
         with ledger.reading():
             end, newest, since = settled_through(ledger), list[int](), limits.LATEST_MS
             for session in sessions.latest_first(ledger):
-                if len(newest) == wanted and session.active_at < min([now - IDLE, *newest]):
+                if len(newest) == wanted and session.active_at < min([now - IDLE_MS, *newest]):
                     break
                 state = TimelineState()
                 starts = list(self._run_starts(session, state, end, now))
                 newest = heapq.nlargest(wanted, newest + starts)
-                if state.run and state.due and state.due > now and state.run.end > now - IDLE:
+                if state.run and state.due and state.due > now and state.run.end > now - IDLE_MS:
                     since = min(since, state.run.trace.start)
             if wanted:
                 since = min(since, newest[-1] if len(newest) == wanted else 0)

@@ -5,9 +5,10 @@ import re
 from otel_pi.accounting.delegation.parent_hint import ParentHint
 from otel_pi.accounting.delegation.source import Notice, Source
 from otel_pi.accounting.facts import Fact
+from otel_pi.sessions.names import OIRA_CHILDREN
 
 NAME = "oira"
-_CHILD = re.compile(r"/subagents/([^/]+)/[^/]+/\d+/[^/]+$")
+_CHILD = re.compile(rf"/{OIRA_CHILDREN}/([^/]+)/[^/]+/\d+/[^/]+$")
 
 
 def read(notice: Notice) -> list[Fact] | None:
