@@ -176,7 +176,10 @@ CREATE TABLE statements (
     statement BLOB NOT NULL,
     is_pooled INTEGER NOT NULL DEFAULT 0
 );
-INSERT INTO statements SELECT *, 0 FROM reports ORDER BY session, at;
+INSERT INTO statements (
+    key, session, at, source, group_name, claim, follow, subagent, tool_result_key, merged_group,
+    owner, statement
+) SELECT * FROM reports ORDER BY session, at;
 DROP TABLE reports;
 CREATE INDEX statements_by_session ON statements (session);
 CREATE INDEX statements_by_owner ON statements (owner, coalesce(merged_group, group_name));
