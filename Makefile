@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-stack lint docs up bench soak fuzz test-upgrade check-extension
+.PHONY: run test test-faults test-stack lint docs up bench soak fuzz test-upgrade check-extension
 
 run: .venv/installed
 	$(BIN)/otel-pi serve
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 4 --dist worksteal --ignore tests/stack
+	$(BIN)/pytest -q -n 4 --dist worksteal --ignore tests/faults --ignore tests/stack
+
+test-faults: .venv/installed-dev
+	$(BIN)/pytest -q -n 4 --dist worksteal tests/faults
 
 test-stack: .venv/installed-dev
 	tests/stack/programs.sh
