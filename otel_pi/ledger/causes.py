@@ -9,7 +9,11 @@ from otel_pi.accounting.facts import identity
 from otel_pi.ledger.database import Ledger, insert_into
 from otel_pi.ledger.rollups import RollupTable
 
-CAUSES = RollupTable("causes", CauseRow, CAUSE_KEY)
+# Rows lie in this order, so summing a whole history by these needs no sorting.
+MEASURE_KEY = "measure", "name", "payer", "plan"
+CAUSES = RollupTable(
+    "causes", CauseRow, tuple(dict.fromkeys((*MEASURE_KEY, "session", *CAUSE_KEY)))
+)
 _SIGNATURES = """
     SELECT session, sum(calls), total(cost), total(estimated), total(length(branch) + plan),
         (SELECT max(number) FROM segments WHERE segments.session = spend.session),
@@ -25,6 +29,7 @@ def make_tables(ledger: Ledger) -> None:
     with ledger.writing():
         if not ledger.one(exists):
             ledger.execute(CAUSES.definition())
+            ledger.execute("CREATE INDEX causes_by_session ON causes (session)")
             ledger.execute("CREATE TABLE analysed (session INTEGER PRIMARY KEY, signature INTEGER)")
 
 

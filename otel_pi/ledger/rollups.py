@@ -22,6 +22,7 @@ _SQL_TYPES = {int: "INTEGER", bool: "INTEGER", float: "REAL", str: "TEXT"}
 class RollupTable(NamedTuple):
     name: str
     row: type[Struct]
+    # The primary key, whose order is that of the rows on disk.
     key: tuple[str, ...]
 
     @property
@@ -32,7 +33,7 @@ class RollupTable(NamedTuple):
         fields = (f"{f.name} {_SQL_TYPES[f.type]} NOT NULL" for f in structs.fields(self.row))
         return (
             f"CREATE TABLE {self.name} (session INTEGER NOT NULL, {', '.join(fields)},"
-            f" PRIMARY KEY (session, {', '.join(self.key)})) WITHOUT ROWID"
+            f" PRIMARY KEY ({', '.join(self.key)})) WITHOUT ROWID"
         )
 
     def upsert(self) -> str:
@@ -41,8 +42,8 @@ class RollupTable(NamedTuple):
         return f"{insert_into(self.name, self.columns)} ON CONFLICT DO UPDATE SET {added}"
 
 
-SPEND = RollupTable("spend", SpendRow, SPEND_KEY)
-ACTIVITY = RollupTable("activity", ActivityRow, ("quarter", "tool"))
+SPEND = RollupTable("spend", SpendRow, ("session", *SPEND_KEY))
+ACTIVITY = RollupTable("activity", ActivityRow, ("session", "quarter", "tool"))
 _ADD_SPEND, _ADD_ACTIVITY = SPEND.upsert(), ACTIVITY.upsert()
 # Delegated usage that no known extension wrote, and that a child's file may therefore repeat.
 IS_ANONYMOUS = f"source = '' AND NOT derived AND kind IN {DELEGATED_KINDS}"

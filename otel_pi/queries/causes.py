@@ -126,9 +126,13 @@ def cause_rows(accounts: Accounts, selection: Selection) -> Rows:
 
 def measure_sums(accounts: Accounts, rows: Rows) -> list[MeasureSum]:
     query = f"""
-        SELECT r.measure, r.name, {IS_SUBSCRIBED},
-            total(r.cost), total(r.estimated), sum(r.tokens), sum(r.count)
-        FROM {rows.sql} AND r.measure != '{RUN}' GROUP BY 1, 2, 3
+        SELECT measure, name, is_subscribed, total(cost), total(estimated), sum(tokens), sum(count)
+        FROM (
+            SELECT r.measure, r.name, {IS_SUBSCRIBED} AS is_subscribed, total(r.cost) AS cost,
+                total(r.estimated) AS estimated, sum(r.tokens) AS tokens, sum(r.count) AS count
+            FROM {rows.sql} AND r.measure != '{RUN}'
+            GROUP BY {", ".join(f"r.{column}" for column in causes.MEASURE_KEY)}
+        ) GROUP BY 1, 2, 3
     """
     return [MeasureSum(*row) for row in accounts.ledger.execute(query, rows.parameters)]
 

@@ -13,9 +13,9 @@ from otel_pi.queries.answers import About, Amount, Range, about, amount, usd
 from otel_pi.queries.causes import cause_rows
 from otel_pi.queries.dimensions import TAG
 from otel_pi.queries.forecast import Forecast, forecast_for
-from otel_pi.queries.rows import selected_rows
+from otel_pi.queries.rows import Rows, selected_rows
 from otel_pi.queries.selection import Period, Selection
-from otel_pi.queries.totals import total, totals_by
+from otel_pi.queries.totals import cost_by_root, total, totals_by
 from otel_pi.queries.trend import Trend, charted_period, spent_by, spent_on, trend_of
 from otel_pi.queries.usage import Row, UsageTotals, usage_report
 from otel_pi.queries.why import WhyReport, why_report
@@ -119,15 +119,10 @@ def _sessions(
     ledger = accounts.ledger
     if cause:
         sql, parameters = cause_rows(accounts, selection)
-        sql, parameters = f"{sql} AND r.measure = :cause AND r.cost", parameters | {"cause": cause}
+        rows = Rows(f"{sql} AND r.measure = :cause AND r.cost", parameters | {"cause": cause})
     else:
-        sql, parameters = selected_rows(accounts, SPEND, selection, with_sessions=False)
-    query = f"""
-        SELECT root, total(cost)
-        FROM (SELECT r.session, total(r.cost) AS cost FROM {sql} GROUP BY 1)
-        CROSS JOIN sessions ON number = session GROUP BY 1 ORDER BY 2 DESC
-    """
-    costs = ledger.execute(query, parameters).fetchall()
+        rows = selected_rows(accounts, SPEND, selection, with_sessions=False)
+    costs = cost_by_root(accounts, rows)
     members = sessions.with_descendants(ledger, [root for root, _ in costs[:most]])
     if selection.sessions is not None:
         members.intersection_update(selection.sessions)

@@ -84,6 +84,16 @@ def cost_of(accounts: Accounts, selection: Selection) -> float:
         return float(accounts.ledger.execute(query, rows.parameters).fetchone()[0])
 
 
+def cost_by_root(accounts: Accounts, rows: Rows) -> list[tuple[int, float]]:
+    """Each root's number and what its tree spent in these rows, the costliest first."""
+    query = f"""
+        SELECT root, total(cost)
+        FROM (SELECT r.session, total(r.cost) AS cost FROM {rows.sql} GROUP BY 1)
+        CROSS JOIN sessions ON number = session GROUP BY 1 ORDER BY 2 DESC, 1 DESC
+    """
+    return accounts.ledger.execute(query, rows.parameters).fetchall()
+
+
 def selects_calls(selection: Selection) -> bool:
     """Whether it filters on something that prompts and tool calls do not have."""
     return any(name in DIMENSIONS and DIMENSIONS[name].of == "call" for name in selection.where)

@@ -1,8 +1,7 @@
 """Where the money went, what changed, and what to change."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from heapq import nlargest
+from collections.abc import Iterator, Mapping
 
 from otel_pi import clock
 from otel_pi.accounting.causes.advice import CheaperModel, Evidence, Measured, suggestions
@@ -10,6 +9,7 @@ from otel_pi.accounting.causes.what_if import OFFERED, REMOVED, USED
 from otel_pi.accounting.facts import SUBAGENT, Call
 from otel_pi.accounting.totals import Totals
 from otel_pi.ledger import sessions
+from otel_pi.ledger.rollups import SPEND
 from otel_pi.pricing.lineup import can_stand_in, is_current, model_id
 from otel_pi.progress import Progress, no_progress
 from otel_pi.queries.accounts import Accounts
@@ -27,10 +27,12 @@ from otel_pi.queries.causes import (
     misses_in,
 )
 from otel_pi.queries.change import Change, change_of
+from otel_pi.queries.rows import selected_rows
 from otel_pi.queries.selection import Selection
-from otel_pi.queries.totals import totals_by, whole
+from otel_pi.queries.totals import Group, cost_by_root, totals_by, whole
 
 LISTED = 5
+BY_USE = "provider", "model", "billing"
 # Only a model with at least this input rate is a premium one, for which another is suggested.
 PREMIUM_USD_PER_MILLION = 4.0
 # The suggested model is the dearest that costs at most this share.
@@ -69,10 +71,10 @@ def why_report(
     ledger = accounts.ledger
     analyse(accounts, selection, progress)
     with ledger.reading():
-        rows, by_root = cause_rows(accounts, selection), totals_by(accounts, ["session"], selection)
+        rows, used = cause_rows(accounts, selection), totals_by(accounts, BY_USE, selection)
         sums = measure_sums(accounts, rows)
-        totals, causes = whole(accounts, selection, by_root.values()), causes_in(sums)
-        roots = nlargest(LISTED, ((t.cost, root) for (root,), t in by_root.items() if t.cost))
+        totals, causes = whole(accounts, selection, used.values()), causes_in(sums)
+        spend = selected_rows(accounts, SPEND, selection, with_sessions=False)
         return WhyReport(
             **amount(totals).fields(),
             **Range.of(selection.period).fields(),
@@ -81,25 +83,25 @@ def why_report(
             cache_misses=misses_in(sums),
             sessions=[
                 CostlySession(**about(sessions.get(ledger, root)).fields(), cost_usd=usd(cost))
-                for cost, root in roots
+                for root, cost in cost_by_root(accounts, spend)[:LISTED]
+                if cost
             ],
             runs=costliest_runs(accounts, rows, LISTED),
             change=change_of(accounts, selection, causes) if selection.period.since else None,
-            advice=_advice(accounts, selection, sums, totals.cost - totals.subscription),
+            advice=_advice(accounts, used, sums, totals.cost - totals.subscription),
         )
 
 
 def _advice(
-    accounts: Accounts, selection: Selection, sums: list[MeasureSum], metered: float
+    accounts: Accounts, used: Mapping[Group, Totals], sums: list[MeasureSum], metered: float
 ) -> list[AdviceGiven]:
     measures: dict[str, dict[str, Measured]] = defaultdict(dict)
     for one in sums:
         if not one.is_subscribed:
             measures[one.measure][one.name] = Measured(one.cost, one.tokens, one.times)
-    used = _ever_used(accounts) if measures[REMOVED] else set()
-    found = suggestions(
-        Evidence(metered, measures, used, list(cheaper_models(accounts, selection)))
-    )
+    ever_used = _ever_used(accounts) if measures[REMOVED] else set()
+    cheaper = list(cheaper_models(accounts, used))
+    found = suggestions(Evidence(metered, measures, ever_used, cheaper))
     return [
         AdviceGiven(
             id=row.id,
@@ -127,10 +129,11 @@ def _ever_used(accounts: Accounts) -> set[str]:
     }
 
 
-def cheaper_models(accounts: Accounts, selection: Selection) -> Iterator[CheaperModel]:
-    used = totals_by(accounts, ("provider", "model"), selection.narrowed("billing", "metered"))
-    for (provider, model), totals in used.items():
-        if totals.cost and (found := _next_cheaper(accounts, provider, model, totals)):
+def cheaper_models(accounts: Accounts, used: Mapping[Group, Totals]) -> Iterator[CheaperModel]:
+    """`used` holds totals by `BY_USE`."""
+    for (provider, model, billing), totals in used.items():
+        is_paid = billing == "metered" and totals.cost
+        if is_paid and (found := _next_cheaper(accounts, provider, model, totals)):
             other, share = found
             yield CheaperModel(
                 f"{provider}/{model}", totals.cost, f"{provider}/{other}", totals.cost * share

@@ -19,7 +19,8 @@ from otel_pi.progress import Progress, no_progress
 from otel_pi.queries.accounts import accounts_of
 from otel_pi.queries.causes import analyse
 from otel_pi.queries.selection import EVERYTHING
-from otel_pi.queries.why import cheaper_models
+from otel_pi.queries.totals import totals_by
+from otel_pi.queries.why import BY_USE, cheaper_models
 from otel_pi.settings import Settings
 from otel_pi.telemetry.metrics.meter import DetailMeter, UsageMeter
 from otel_pi.text import printable
@@ -104,7 +105,8 @@ def _main() -> None:
                 UsageMeter(accounts_of(ingest)).advance(clock.now())
             elif order.task == "causes":
                 # The advice needs these listings, and the price list would add 15 MB to `serve`.
-                list(cheaper_models(accounts_of(ingest), EVERYTHING))
+                accounts = accounts_of(ingest)
+                list(cheaper_models(accounts, totals_by(accounts, BY_USE)))
                 ingest.save_listings()
                 analyse(accounts_of(ingest), EVERYTHING)
             else:
