@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from random import Random
 from statistics import median
 
@@ -53,6 +54,13 @@ def start_up(history: History) -> Iterator[Result]:
     yield "Restart, until ready", f"{median(restarts):.2f} s", "1 s"
 
 
+def wait_for_the_detail(sidecar: Sidecar) -> None:
+    """After a first read, the detail and then the causes are each worked out by a child."""
+    for _ in range(2):
+        time.sleep(3)
+        eventually(lambda: not psutil.Process(sidecar.process.pid).children(), 300)
+
+
 def append_to_scrape(history: History) -> Iterator[Result]:
     """Each of the other sessions also appends, about once every five seconds."""
     folder, rng, stop = history.sessions / "--live--", Random(1), threading.Event()
@@ -66,32 +74,33 @@ def append_to_scrape(history: History) -> Iterator[Result]:
             session.at = now()
             session.use("bash", text="x" * 2000)
 
-    writer, delays = threading.Thread(target=keep_writing), []
+    def delays(sidecar: Sidecar) -> str:
+        taken = []
+        for _ in range(APPENDS):
+            time.sleep(rng.uniform(0.02, 0.12))
+            shown = re.compile(rf'\npi_turns_total{{.*project="p0".*}} {next(turns)}\.0\n')
+            probe.at, began = now() - 500, time.perf_counter()
+            probe.reply(1)
+            while not shown.search(scrape(sidecar)[1]):
+                time.sleep(0.002)
+            taken.append((time.perf_counter() - began) * 1000)
+        return f"{median(taken):.0f} ms median, {percentile(taken, 0.99):.0f} ms at p99"
+
+    writer, turns = threading.Thread(target=keep_writing), count(2)
+    history.clear()
     try:
         with serving(history) as (sidecar, _):
             writer.start()
-            for turns in range(2, APPENDS + 2):
-                time.sleep(rng.uniform(0.02, 0.12))
-                probe.at, began = now() - 500, time.perf_counter()
-                probe.reply(1)
-                shown = re.compile(
-                    rf'^pi_turns_total{{.*project="p0".*}} {turns}\.0$', re.MULTILINE
-                )
-                while not shown.search(scrape(sidecar)[1]):
-                    time.sleep(0.002)
-                delays.append(time.perf_counter() - began)
+            early = delays(sidecar)
+            wait_for_the_detail(sidecar)
+            later = delays(sidecar)
     finally:
         stop.set()
         shutil.rmtree(folder)
         history.clear()
-    figures = (
-        f"{median(delays) * 1000:.0f} ms median, {percentile(delays, 0.99) * 1000:.0f} ms at p99"
-    )
-    yield (
-        f"From an append to a scrape that shows it, {LIVE_SESSIONS} live sessions",
-        figures,
-        "100 ms at p99",
-    )
+    title = f"From an append to a scrape that shows it, {LIVE_SESSIONS} live sessions"
+    yield title, later, "100 ms at p99"
+    yield "The same on a new ledger, while history's detail is worked out", early, ""
 
 
 def large_scrape(history: History) -> Iterator[Result]:
@@ -126,11 +135,9 @@ def idle(history: History) -> Iterator[Result]:
     history.clear()
     with serving(history) as (sidecar, _):
         process = psutil.Process(sidecar.process.pid)
-        # The detail and then the causes are each worked out by a child.
-        for _ in range(2):
-            time.sleep(3)
-            eventually(lambda: not process.children(), 300)
+        wait_for_the_detail(sidecar)
         scrape(sidecar)
+        time.sleep(5)
         before = sum(process.cpu_times()[:2])
         time.sleep(IDLE_SECONDS)
         share = (sum(process.cpu_times()[:2]) - before) / IDLE_SECONDS

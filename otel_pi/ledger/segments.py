@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
+from itertools import accumulate
 from typing import NamedTuple
 
 import lz4.block
@@ -132,6 +133,13 @@ def earliest_after(ledger: Ledger, number: int) -> int | None:
 
 def count_streamed(ledger: Ledger, after: int) -> int:
     return int(ledger.one("SELECT total(size) FROM segments WHERE number > ? AND streamed", after))
+
+
+def streams_more_than(ledger: Ledger, after: int, facts: int) -> bool:
+    """Unlike a count, this takes no longer for a long history."""
+    query = "SELECT size FROM segments WHERE number > ? AND streamed"
+    with closing(ledger.execute(query, (after,))) as rows:
+        return any(so_far > facts for so_far in accumulate(size for (size,) in rows))
 
 
 def disown(ledger: Ledger, session: int, keys: set[int], since: int = 0) -> set[int]:

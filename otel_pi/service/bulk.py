@@ -27,6 +27,8 @@ from otel_pi.text import printable
 
 log = logging.getLogger(__name__)
 
+# For the tasks that no count of money waits for, so that scrapes and Pi itself go first.
+BACKGROUND_NICENESS = 10
 
 Task = Literal["catch up", "detail", "causes"]
 
@@ -94,6 +96,8 @@ def _main() -> None:
     order = msgspec.json.decode(sys.stdin.buffer.readline(), type=Order)
     logging.getLogger().addHandler(_Relay())
     spare_the_collector()
+    if order.task != "catch up":
+        os.nice(BACKGROUND_NICENESS)
     try:
         with open_ledger(os.fsdecode(order.folder)) as ledger:
             ingest = Ingest(ledger, order.settings)

@@ -15,7 +15,7 @@ from otel_pi.ingest.follow import Follower
 from otel_pi.ingest.jobs import Job
 from otel_pi.ingest.read import Reading, read_job
 from otel_pi.ingest.workers import PARALLEL_BYTES, failed
-from otel_pi.ledger import files
+from otel_pi.ledger import files, readers, segments
 from otel_pi.ledger.backup import back_up_if_due
 from otel_pi.ledger.database import LedgerReplacedError
 from otel_pi.ledger.readers import ReaderName
@@ -32,7 +32,6 @@ from otel_pi.sessions.regular_files import open_regular
 from otel_pi.settings.current import CurrentSettings
 from otel_pi.telemetry.metrics.meter import FACTS_PER_COMMIT, DetailMeter, UsageMeter
 from otel_pi.telemetry.metrics.snapshot import Snapshots
-from otel_pi.telemetry.stream import backlog
 from otel_pi.text import counted
 
 log = logging.getLogger(__name__)
@@ -190,7 +189,10 @@ class Tail:
         self._follower.caught_up(was_rescan=paths is None)
 
     def _is_far_behind(self, meter: ReaderName) -> bool:
-        return backlog(self._ingest.ledger, meter) > FACTS_PER_COMMIT
+        ledger = self._ingest.ledger
+        with ledger.reading():
+            cursor = readers.cursor(ledger, meter) or 0
+            return segments.streams_more_than(ledger, cursor, FACTS_PER_COMMIT)
 
     def _count(self) -> bool:
         """Says whether the counters of money have all that the ledger holds."""

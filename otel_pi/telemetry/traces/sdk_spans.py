@@ -56,6 +56,17 @@ class _Factory(IdGenerator, SpanProcessor):
         self.ended.append(span)
 
 
+class _HashedOnce(Resource):
+    """The SDK's encoder hashes the resource for each span, which turns all of it into JSON."""
+
+    def __init__(self, resource: Resource) -> None:
+        super().__init__(resource.attributes, resource.schema_url)
+        self._hash = hash(resource)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
 def _context(trace: int, span: int) -> api.SpanContext:
     return api.SpanContext(trace, span, is_remote=False, trace_flags=_SAMPLED)
 
@@ -64,7 +75,7 @@ class SpanMaker:
     def __init__(self, resource: Resource, above: api.SpanContext | None = None) -> None:
         """Given a span of another program's, every run joins its trace and stands under it."""
         self._above = above
-        self._factory = _Factory()
+        self._factory, resource = _Factory(), _HashedOnce(resource)
         try:
             provider = TracerProvider(ALWAYS_ON, resource, False, id_generator=self._factory)
         except ValueError as error:
