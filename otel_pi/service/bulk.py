@@ -93,7 +93,10 @@ def _leave_with_parent() -> None:
 
 
 def _main() -> None:
-    order = msgspec.json.decode(sys.stdin.buffer.readline(), type=Order)
+    if not (line := sys.stdin.buffer.readline()).endswith(b"\n"):
+        # The sidecar was killed before it had given its order.
+        return
+    order = msgspec.json.decode(line, type=Order)
     logging.getLogger().addHandler(_Relay())
     spare_the_collector()
     if order.task != "catch up":

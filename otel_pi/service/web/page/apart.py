@@ -1,6 +1,7 @@
 """The process that makes one slow view."""
 
 import os
+import signal
 import sys
 
 import msgspec
@@ -27,5 +28,8 @@ def _reply(order: SlowVisit) -> PageReply:
 
 if __name__ == "__main__":
     spare_the_collector()
-    reply = _reply(msgspec.json.decode(sys.stdin.buffer.read(), type=SlowVisit))
-    sys.stdout.buffer.write(msgspec.msgpack.encode(reply))
+    # The sidecar may be killed before it asks, or before it has the reply.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    if request := sys.stdin.buffer.read():
+        reply = _reply(msgspec.json.decode(request, type=SlowVisit))
+        sys.stdout.buffer.write(msgspec.msgpack.encode(reply))
