@@ -159,6 +159,7 @@ class Ingest:
                     scan.add(path, root.agent)
 
     def _plan(self, scan: Scan) -> list[Job]:
+        # Nearly all files are as they were, and telling that here spares each a call.
         saved = self._stat_signatures.get
         changed = [
             path

@@ -45,23 +45,21 @@ def of_steps(ledger: Ledger) -> Checksums:
 
 
 def of_spend(ledger: Ledger) -> Checksums:
-    counts = "sum(calls), sum(input + output), sum(unpriced_calls)"
-    return _checksums(ledger, "spend", "session", counts)
+    return _checksums(ledger, "spend", "sum(calls), sum(input + output), sum(unpriced_calls)")
 
 
 def of_causes(ledger: Ledger) -> Checksums:
     is_made = ledger.one("SELECT 1 FROM sqlite_master WHERE name = 'causes'")
-    # The plus keeps SQLite from going by the index of sessions, which takes three times as long.
-    by_measure = "total(cost * length(measure))"
-    return _checksums(ledger, "causes", "+session", by_measure) if is_made else {}
+    return _checksums(ledger, "causes", "total(cost * length(measure))") if is_made else {}
 
 
-def _checksums(ledger: Ledger, table: str, session: str, more_sums: str) -> Checksums:
+def _checksums(ledger: Ledger, table: str, more_sums: str) -> Checksums:
     """Whatever revised a day, be it a price, a late file or a new parent, this shows it."""
+    # The plus keeps SQLite off the causes' index of sessions, which takes three times as long.
     rows = ledger.execute(
         "SELECT r.*, root, parent, project, cwd, lost_lines FROM ("
         f" SELECT quarter / {_QUARTERS_A_DAY}, session, count(*), total(cost), {more_sums}"
-        f" FROM {table} GROUP BY {session}, 1) r JOIN sessions ON number = session"
+        f" FROM {table} GROUP BY +session, 1) r JOIN sessions ON number = session"
     )
     found: Checksums = defaultdict(int)
     for row in rows:

@@ -115,7 +115,7 @@ def _main() -> None:
                 accounts = accounts_of(ingest)
                 list(cheaper_models(accounts, totals_by(accounts, BY_USE)))
                 ingest.save_listings()
-                analyse(accounts_of(ingest), EVERYTHING)
+                analyse(accounts, EVERYTHING)
             else:
                 read_again(ingest, in_background=True)
                 DetailMeter(accounts_of(ingest)).advance(clock.now())
