@@ -58,15 +58,21 @@ def test_deltas_leave_out_history_and_add_up_across_an_outage_and_a_kill(home, r
         home.session(at=now()).run(cost=cost)
         sidecar.reaches(total, "pi_cost_usd_total")
 
+    def fail_from_the_next_cost_on(request):
+        # A delta of any other counter would wait in its place, if it were refused first.
+        if refused or points_in(request, "pi.cost.usd"):
+            refused.append(request)
+        return Answer(401 if refused else 200)
+
     home.session().run(cost=100)
     sidecar = home.serve(**receiver.env | DELTA)
     eventually(lambda: receiver.pushes)
     spend(1, 101)
     eventually(deltas)
     refused = []
-    receiver.answer_metrics = lambda request: refused.append(request) or Answer(401)
+    receiver.answer_metrics = fail_from_the_next_cost_on
     spend(2, 103)
-    eventually(lambda: any(points_in(request, "pi.cost.usd") for request in refused))
+    eventually(lambda: refused)
     home.session().run(cost=50)
     spend(4, 157)
     sidecar.kill()
