@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from otel_pi import clock
 from otel_pi.ingest import catch_up
 from otel_pi.ingest.follow import Follower
+from otel_pi.ingest.jobs import every_job, likely_job, no_job
 from otel_pi.ledger import derived, files, lifetime_costs, pending, rates
 from otel_pi.ledger.settle import settle
 from otel_pi.queries.accounts import accounts_of
@@ -139,13 +140,29 @@ def test_an_edit_of_exclude_has_only_the_files_that_it_kept_out_read_again(books
         assert books.ingest.written == {str(session.path) for session in read}
 
 
-@pytest.mark.parametrize("in_detail", [False, True])
-def test_a_large_read_leaves_no_second_one_if_it_is_asked_for_detail(books, monkeypatch, in_detail):
+@pytest.mark.parametrize(
+    ("choice", "left"),
+    [
+        (no_job, {"older", "newer"}),
+        (every_job, set()),
+        (likely_job(None), {"older"}),
+        (likely_job("olde"), {"newer"}),
+        (likely_job("a name"), {"older", "newer"}),
+    ],
+)
+def test_a_large_read_leaves_no_second_one_where_it_is_asked_for_detail(
+    books, monkeypatch, choice, left
+):
     monkeypatch.setattr(catch_up, "DETAILED_BYTES", 0)
-    Session(books.root).run()
-    books.ingest.in_detail = in_detail
+    ids = {}
+    for modified, name in enumerate(("older", "newer")):
+        session = Session(books.root, id=name)
+        session.run()
+        os.utime(session.path, (modified, modified))
+        ids[str(session.path)] = name
+    books.ingest.in_detail = choice
     books.ingest.catch_up()
-    assert files.awaits_second_read(books.ledger) != in_detail
+    assert {ids[path] for path, _ in files.to_read_again(books.ledger)} == left
 
 
 def test_a_line_takes_no_more_work_after_many_that_were_read_one_by_one(books):

@@ -119,6 +119,16 @@ def test_misses_are_found_when_the_file_went_before_its_detail_was_read(here, mo
     assert reasons == {"idle": 1, "unknown": 3, "model": 1}
 
 
+def test_a_quarter_hour_that_a_clock_goes_back_to_has_all_its_causes(here):
+    session = here.session()
+    for minutes in (0, 20, 1):
+        session.at = NOON + minutes * MINUTE
+        session.run(cost=1)
+
+    first_quarter = api.why(Filters(since=iso(NOON), until=iso(NOON + 15 * MINUTE)))
+    assert sum(causes(first_quarter).values()) == pytest.approx(2)
+
+
 def test_a_forks_copied_history_is_context_and_not_cost(here):
     original = Chat(here.session(), start=1000, tools={"read": 1000})
     original.prompt()

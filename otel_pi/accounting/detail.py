@@ -32,7 +32,7 @@ from otel_pi.accounting.facts import (
 from otel_pi.accounting.fold import Fold, ParserState
 from otel_pi.accounting.observed import inventory
 from otel_pi.sessions import entries
-from otel_pi.sessions.bodies import Body, Part, envelope, parts
+from otel_pi.sessions.bodies import Body, ToolCall, envelope, parts, reply_body
 from otel_pi.sessions.decode import Line
 
 _WITH_INTAKE = (Tool, ShellCommand)
@@ -146,16 +146,10 @@ class Detail:
             fact.rebased = notes.rebased
             # No rule sees a request that was never sent, so the flag stays for the next one.
             notes.rebased &= fact.phantom
-            body, is_copy = (
-                envelope(json).message,
-                bool(parser.inherits) and fact.at < parser.started,
-            )
+            body, is_copy = reply_body(json), bool(parser.inherits) and fact.at < parser.started
             cost = body.usage and body.usage.cost
             fact.detail = notes.requests.detail_of(fact, cost, is_copy, self._sources, self._cwd)
-            blocks = parts(body.content) if fact.tool_calls else []
-            notes.calls = {
-                values.name(part.id): self._call(part) for part in blocks if part.type == "toolCall"
-            }
+            notes.calls = {values.name(call.id): self._call(call) for call in body.tool_calls}
         elif isinstance(fact, ShellCommand):
             fact.intake = Intake(sizes.shell_tokens(envelope(json).message))
         elif isinstance(fact, Prompt) and isinstance(message, entries.User):
@@ -165,7 +159,7 @@ class Detail:
             if skill := invoked_skill(text or ""):
                 fact.intake = Intake(skill.tokens, "", skill.name, self._sources.of(skill))
 
-    def _call(self, call: Part) -> tuple[int, str]:
+    def _call(self, call: ToolCall) -> tuple[int, str]:
         is_small = len(call.arguments) <= sizes.DECODED_BYTES
         arguments = values.parse(call.arguments) if is_small else None
         if arguments is None:

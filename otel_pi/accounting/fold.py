@@ -49,7 +49,7 @@ RETRIED_STOPS = frozenset({"error", "length"})
 RANDOM_ID_CHARACTERS = 24
 
 
-class ParserState(Struct, omit_defaults=True):
+class ParserState(Struct, omit_defaults=True, gc=False):
     """What a file's later entries need to know of its earlier ones."""
 
     session_id: str

@@ -17,6 +17,7 @@ def backfill(as_json: bool) -> None:
     from otel_pi.cli.logs import progress
     from otel_pi.cli.reading import caught_up, read_in_detail
     from otel_pi.errors import UserError
+    from otel_pi.ingest.jobs import every_job
     from otel_pi.ledger.locks import sole
     from otel_pi.queries.accounts import accounts_of
     from otel_pi.telemetry.otlp.endpoints import endpoint_for
@@ -26,7 +27,7 @@ def backfill(as_json: bool) -> None:
         raise UserError("nothing to do: set OTEL_EXPORTER_OTLP_ENDPOINT")
     from otel_pi.telemetry.backfill import send_spans
 
-    with caught_up() as ingest, sole("backfill", ingest.ledger.folder):
+    with caught_up(in_detail=every_job) as ingest, sole("backfill", ingest.ledger.folder):
         read_in_detail(ingest)
         with progress("Sending spans") as show:
             spans = send_spans(accounts_of(ingest), endpoint, show)

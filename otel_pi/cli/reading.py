@@ -5,12 +5,13 @@ from contextlib import AbstractContextManager
 
 from otel_pi.cli.logs import progress, start_logging
 from otel_pi.ingest.catch_up import Ingest
+from otel_pi.ingest.jobs import JobChoice, no_job
 from otel_pi.ingest.memory import spare_the_collector
 from otel_pi.ingest.once import current_ledger
 
 
 def caught_up(
-    only_roots: Sequence[str] = (), in_detail: bool = False
+    only_roots: Sequence[str] = (), in_detail: JobChoice = no_job
 ) -> AbstractContextManager[Ingest]:
     start_logging()
     spare_the_collector()

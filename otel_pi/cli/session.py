@@ -26,6 +26,7 @@ def session(
       otel-pi session 9f6ef12b --run 3
     """
     from otel_pi.cli.reading import caught_up, read_in_detail
+    from otel_pi.ingest.jobs import likely_job
     from otel_pi.ledger import sessions
     from otel_pi.queries.accounts import accounts_of
     from otel_pi.queries.lookup import find_session
@@ -36,7 +37,7 @@ def session(
 
     if run and as_json:
         raise click.UsageError("--json gives every run, so it does not go with --run")
-    with caught_up(only_roots) as ingest:
+    with caught_up(only_roots, likely_job(typed)) as ingest:
         chosen = find_session(ingest.ledger, typed)
         read_in_detail(ingest, sessions.with_descendants(ingest.ledger, [chosen.number]))
         accounts = accounts_of(ingest)

@@ -19,12 +19,14 @@ def why(as_json: bool, **selected: Any) -> None:
     """
     from otel_pi.cli.logs import progress
     from otel_pi.cli.reading import caught_up, read_in_detail
+    from otel_pi.ingest.jobs import every_job, no_job
     from otel_pi.queries.accounts import accounts_of
     from otel_pi.queries.filters import Filters, selection_of
     from otel_pi.queries.why import why_report
 
     filters = Filters(**selected)
-    with caught_up(filters.root, in_detail=not filters.session) as ingest:
+    in_detail = no_job if filters.session else every_job
+    with caught_up(filters.root, in_detail) as ingest:
         accounts = accounts_of(ingest)
         selection = selection_of(accounts, filters)
         read_in_detail(ingest, selection.sessions)

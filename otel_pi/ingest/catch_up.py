@@ -9,7 +9,7 @@ from otel_pi import clock, limits
 from otel_pi.accounting.facts import identity
 from otel_pi.ingest import discover
 from otel_pi.ingest.faults import Faults
-from otel_pi.ingest.jobs import Job
+from otel_pi.ingest.jobs import Job, JobChoice, no_job
 from otel_pi.ledger import files, listings, meta, pending, rates
 from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.external_files import ExternalFile
@@ -51,8 +51,8 @@ class Ingest:
         self.has_left_some = False
         # A spawned worker imports the main script again, which only ours is known to allow.
         self.with_workers = True
-        # It spares a second read to a caller that is sure to need all the detail.
-        self.in_detail = False
+        # It spares a second read to a caller that is going to need these files' detail.
+        self.in_detail: JobChoice = no_job
         self._learned_of_more = False
         self._failed: set[str] = set()
         with ledger.reading():
@@ -90,11 +90,8 @@ class Ingest:
         # Here and below: a report with nothing new to read is spared these imports.
         from otel_pi.ingest.workers import read_all
 
-        done, work = 0, sum(job.weight for job in jobs)
-        for batch, readings in read_all(jobs, self.with_workers):
+        for batch, readings in read_all(jobs, self.with_workers, progress):
             self.commit(batch, readings)
-            done += sum(job.weight for job in batch)
-            progress(done, work)
 
     def rounds(self, paths: Collection[str] | None = None) -> Iterator[list[Job]]:
         """Lists of jobs, each to be read and committed before the next, which it may lead to."""
@@ -178,9 +175,11 @@ class Ingest:
         if self.is_urgent and sum(job.weight for job in jobs) > DETAILED_BYTES:
             urgent = list(filter(self.is_urgent, jobs))
             jobs, self.has_left_some = urgent, self.has_left_some or len(urgent) < len(jobs)
-        are_all = self.in_detail or sum(job.unread for job in jobs) <= DETAILED_BYTES
+        are_all = sum(job.unread for job in jobs) <= DETAILED_BYTES
         for job in jobs:
             job.detailed = are_all or job.unread < min(job.found.size, DETAILED_GROWTH_BYTES)
+        for job in self.in_detail(jobs):
+            job.detailed = True
         return jobs
 
     def _job(self, scan: Scan, path: str, is_first_read: bool) -> Job | None:

@@ -1,6 +1,7 @@
 """One read of one file, as it is planned."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -36,3 +37,26 @@ class Job(Struct, gc=False):
             min(self.unread * (GZIP_RATIO if self.is_archive else 1), JOB_BYTES)
             + FILE_OVERHEAD_BYTES
         )
+
+
+# Some of the jobs that it is given.
+JobChoice = Callable[[Sequence[Job]], Sequence[Job]]
+
+
+def no_job(jobs: Sequence[Job]) -> Sequence[Job]:
+    return ()
+
+
+def every_job(jobs: Sequence[Job]) -> Sequence[Job]:
+    return jobs
+
+
+def likely_job(typed: str | None) -> JobChoice:
+    """A guess, before any file is read, at that of the session which a user has named."""
+    path = typed and os.path.realpath(os.path.expanduser(typed))
+
+    def choose(jobs: Sequence[Job]) -> Sequence[Job]:
+        named = [j for j in jobs if j.path == path or (typed or "") in os.path.basename(j.path)]
+        return sorted(named, key=lambda job: job.found.modified)[-1:]
+
+    return choose

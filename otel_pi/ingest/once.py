@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from otel_pi import limits
 from otel_pi.errors import UserError
 from otel_pi.ingest.catch_up import Ingest
+from otel_pi.ingest.jobs import JobChoice, no_job
 from otel_pi.ledger import meta
 from otel_pi.ledger.backup import back_up_if_due
 from otel_pi.ledger.database import LedgerReplacedError, LedgerUnavailableError
@@ -29,7 +30,7 @@ def current_ledger(
     only_roots: Sequence[str],
     display: ProgressDisplay = lambda _: nullcontext(no_progress),
     with_workers: bool = False,
-    in_detail: bool = False,
+    in_detail: JobChoice = no_job,
 ) -> Iterator[Ingest]:
     """With roots given, the ledger is a temporary one, so they never enter the user's totals."""
     settings, folder = load_settings(), state_folder()

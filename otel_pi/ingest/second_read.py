@@ -13,7 +13,7 @@ from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.jobs import Job
 from otel_pi.ingest.read import Reading, decode_cursor, saved_cursor
 from otel_pi.ingest.record import judged_by_memory, record_facts, record_flaws, record_place
-from otel_pi.ingest.workers import read_all, read_batch
+from otel_pi.ingest.workers import read_all
 from otel_pi.ledger import files, meta, pending, rollups, segments, statements
 from otel_pi.ledger.files import KnownFile
 from otel_pi.ledger.packing import PackedFacts, decompress_facts
@@ -36,16 +36,10 @@ def read_again(
     """For some sessions or all. In the background it takes one core, and short transactions."""
     ledger = ingest.ledger
     while (plan := _plan(ingest, sessions)).jobs:
-        done, work = 0, sum(job.weight for job in plan.jobs)
-        one_by_one = (([job], read_batch([job])) for job in plan.jobs)
-        for batch, readings in (
-            one_by_one if in_background else read_all(plan.jobs, ingest.with_workers)
-        ):
+        for batch, readings in read_all(plan.jobs, ingest.with_workers, progress, in_background):
             with ledger.writing():
                 for job, reading in zip(batch, readings, strict=True):
                     _record(ingest, job, reading, plan.known[job.path])
-            done += sum(job.weight for job in batch)
-            progress(done, work)
     if not pending.is_settled(ledger):
         ingest.catch_up(())
     if sessions is None and meta.read(ledger).must_fill_in:

@@ -16,6 +16,7 @@ from otel_pi import limits
 from otel_pi.ingest.jobs import Job
 from otel_pi.ingest.memory import spare_the_collector
 from otel_pi.ingest.read import Reading, not_a_session, read_job
+from otel_pi.progress import Progress
 from otel_pi.sessions.blocks import Reader
 from otel_pi.sessions.decode import Flaw
 from otel_pi.sessions.opening import BadArchiveError, read_file
@@ -59,14 +60,25 @@ def _read_and_pack(jobs: Sequence[Job]) -> bytes:
 
 
 def read_all(
-    jobs: Sequence[Job], with_workers: bool
+    jobs: Sequence[Job], with_workers: bool, progress: Progress, one_by_one: bool = False
 ) -> Iterator[tuple[Sequence[Job], list[Reading]]]:
     """The jobs in batches, in their order, each with its readings."""
-    weights = [job.weight for job in jobs]
-    batches = list(_batches(jobs, weights))
+    ends = list(accumulate(job.weight for job in jobs))
+    batches = [[job] for job in jobs] if one_by_one else list(_batches(jobs, ends))
+    is_much = bool(jobs) and ends[-1] >= PARALLEL_BYTES
+    done = 0
+    for batch, readings in _read_batches(batches, with_workers and is_much and not one_by_one):
+        yield batch, readings
+        done += len(batch)
+        progress(ends[done - 1], ends[-1])
+
+
+def _read_batches(
+    batches: Sequence[Sequence[Job]], with_workers: bool
+) -> Iterator[tuple[Sequence[Job], list[Reading]]]:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     workers = min(cores, MOST_WORKERS, len(batches))
-    if not with_workers or workers < 2 or sum(weights) < PARALLEL_BYTES:
+    if not with_workers or workers < 2:
         yield from ((batch, read_batch(batch)) for batch in batches)
         return
 
@@ -107,10 +119,11 @@ def _safe_path() -> Iterator[None]:
             del os.environ["PYTHONSAFEPATH"]
 
 
-def _batches(jobs: Sequence[Job], weights: Sequence[int]) -> Iterator[Sequence[Job]]:
-    ends, start = list(accumulate(weights)), 0
+def _batches(jobs: Sequence[Job], ends: Sequence[int]) -> Iterator[Sequence[Job]]:
+    """`ends` has the weight of the jobs up to and with each."""
+    start = 0
     while start < len(jobs):
-        done = ends[start] - weights[start]
+        done = ends[start - 1] if start else 0
         size = min(max((ends[-1] - done) // 8, SMALLEST_BATCH_BYTES), LARGEST_BATCH_BYTES)
         stop = bisect_left(ends, done + size) + 1
         yield jobs[start:stop]

@@ -6,7 +6,7 @@ from msgspec import structs
 
 from otel_pi.accounting.causes.analysis import CAUSE_KEY, CauseRow
 from otel_pi.accounting.facts import identity
-from otel_pi.ledger.database import Ledger, insert_into
+from otel_pi.ledger.database import Ledger
 from otel_pi.ledger.rollups import RollupTable
 
 # Rows lie in this order, so summing a whole history by these needs no sorting.
@@ -14,6 +14,7 @@ MEASURE_KEY = "measure", "name", "payer", "plan"
 CAUSES = RollupTable(
     "causes", CauseRow, tuple(dict.fromkeys((*MEASURE_KEY, "session", *CAUSE_KEY)))
 )
+_ADD = CAUSES.upsert()
 _SIGNATURES = """
     SELECT session, sum(calls), total(cost), total(estimated), total(length(branch) + plan),
         (SELECT max(number) FROM segments WHERE segments.session = spend.session),
@@ -45,7 +46,7 @@ def outdated(ledger: Ledger, edition: int, only: str | None) -> dict[int, int]:
 
 def replace(ledger: Ledger, session: int, signature: int, rows: Sequence[CauseRow]) -> None:
     ledger.execute("DELETE FROM causes WHERE session = ?", (session,))
-    insert = insert_into(CAUSES.name, CAUSES.columns)
-    ledger.execute_many(insert, ((session, *structs.astuple(row)) for row in rows))
+    # A clock that was put back gives a quarter hour's rows twice.
+    ledger.execute_many(_ADD, ((session, *structs.astuple(row)) for row in rows))
     upsert = "INSERT OR REPLACE INTO analysed (session, signature) VALUES (?, ?)"
     ledger.execute(upsert, (session, signature))

@@ -60,6 +60,31 @@ class Envelope(Record):
     first_kept_entry_id: str | None = None
 
 
+class ToolCall(Record):
+    """A content block, if its type says so."""
+
+    type: str = ""
+    id: str | None = None
+    name: Any = None
+    arguments: Raw = ABSENT
+
+
+class ReplyBody(Record):
+    """Replies are half of all lines, so what is needed of them takes one pass."""
+
+    content: list[ToolCall] | str = ""
+    usage: TotalUsage | None = None
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        blocks = [] if isinstance(self.content, str) else self.content
+        return [block for block in blocks if block.type == "toolCall"]
+
+
+class _ReplyEnvelope(Record):
+    message: ReplyBody
+
+
 def decode_as(kind: type[T], json: bytes | Raw) -> T | None:
     """None for JSON of another shape, which an extension is free to write."""
     decode: Callable[[bytes | Raw | str], T] = _decoder(kind).decode
@@ -78,6 +103,11 @@ _PARTS = list[Part]
 
 def envelope(line: bytes) -> Envelope:
     return decode_as(Envelope, line) or Envelope()
+
+
+def reply_body(line: bytes) -> ReplyBody:
+    found = decode_as(_ReplyEnvelope, line)
+    return found.message if found else ReplyBody()
 
 
 def parts(content: Raw) -> list[Part]:

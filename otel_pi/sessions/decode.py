@@ -36,7 +36,7 @@ class Flaw(NamedTuple):
     detail: str
 
 
-class Line(NamedTuple):
+class Line(msgspec.Struct, gc=False):
     """An entry, and its JSON in a form that a strict decoder accepts."""
 
     entry: Entry
@@ -109,7 +109,7 @@ def is_whole_entry(text: bytes) -> bool:
 
 def first_entries(block: bytes | memoryview) -> Iterator[Entry]:
     """Decoded one at a time, since the first is nearly always the header that is wanted."""
-    return (entry for entry, _ in decode_lines(block, 0, []) if not isinstance(entry, Title))
+    return (line.entry for line in decode_lines(block, 0, []) if type(line.entry) is not Title)
 
 
 def _salvage(text: str, problems: list[tuple[Reason, str]]) -> Iterator[Line]:

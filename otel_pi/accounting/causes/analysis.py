@@ -102,7 +102,10 @@ class _Analysis:
         self._last_output = 0
         self._is_first, self._was_summarised = True, False
         self._key: tuple[int, str, str, str, str, bool] | None = None
-        self._rows: dict[object, dict[Layer, CauseRow]] = {}
+        self._rows: list[CauseRow] = []
+        # Only the present quarter hour's rows can be found again, which halves their memory.
+        self._quarter = 0
+        self._by_key: dict[object, dict[Layer, CauseRow]] = {}
         self._current: dict[Layer, CauseRow] = {}
 
     def feed(self, fact: Fact) -> None:
@@ -122,7 +125,7 @@ class _Analysis:
 
     def finish(self) -> list[CauseRow]:
         self._settle()
-        return [row for key, rows in self._rows.items() if key for row in rows.values()]
+        return self._rows
 
     def _note(self, measure: str, name: str, usd: float, tokens: int = 0, count: int = 1) -> None:
         row = self._row(measure, name)
@@ -134,6 +137,8 @@ class _Analysis:
         if (row := self._current.get((measure, name))) is None:
             key = self._key or (0, "", "", "", "", False)
             row = self._current[measure, name] = CauseRow(*key, measure, name)
+            if self._key:
+                self._rows.append(row)
         return row
 
     def _blame(self, cause: str, name: str, usd: float, is_measured: bool, tokens: int = 0) -> None:
@@ -156,7 +161,9 @@ class _Analysis:
         )
         if key != self._key:
             self._settle()
-            self._key, self._current = key, self._rows.setdefault(key, {})
+            if quarter != self._quarter:
+                self._quarter, self._by_key = quarter, {}
+            self._key, self._current = key, self._by_key.setdefault(key, {})
         split, found = self._splitter.split(call), self._misses.miss_of(call)
         if split.cost and (number := self._run_of(call)):
             self._note(RUN, str(number), split.cost, count=call.kind == ASSISTANT)

@@ -12,6 +12,8 @@ from otel_pi.accounting.facts import ASSISTANT, TOOL, Call, CallDetail, StartPar
 from otel_pi.accounting.prices import RecordedRates
 from otel_pi.sessions.bodies import Body, Named, decode_as
 
+_COST_PARTS = "input", "output", "cacheRead", "cacheWrite"
+
 
 class Requests(Struct, omit_defaults=True):
     """It is saved with the read offset."""
@@ -51,8 +53,9 @@ class Requests(Struct, omit_defaults=True):
         return detail
 
     def _recorded_rates(self, call: Call, cost: values.Json) -> RecordedRates | None:
-        parts = cost.get("input"), cost.get("output"), cost.get("cacheRead"), cost.get("cacheWrite")
-        plain, output, read, write = map(_dollars, parts)
+        plain, output, read, write = [
+            values.number(cost.get(part), limits.DOLLARS_PER_CALL) or 0 for part in _COST_PARTS
+        ]
         if not (plain or output or read or write):
             return None
         known = self.rates
@@ -63,10 +66,6 @@ class Requests(Struct, omit_defaults=True):
             _rate(write, call.cache_write) if call.cache_write else known[3],
         )
         return self.rates
-
-
-def _dollars(value: object) -> float:
-    return values.number(value, limits.DOLLARS_PER_CALL) or 0
 
 
 def _rate(usd: float, tokens: int) -> float:

@@ -43,11 +43,11 @@ class ContentReader:
         inputs: list[Json] = []
         arguments: dict[str, object] = {}
         while wanted and (yield from lines.advance()):
-            for entry, line in lines.lines():
-                if not isinstance(entry, MessageEntry):
+            for line in lines.lines():
+                if not isinstance(line.entry, MessageEntry):
                     continue
-                fact = fold.fact_of(entry)
-                message = values.table(values.table(values.parse(line)).get("message"))
+                fact = fold.fact_of(line.entry)
+                message = values.table(values.table(values.parse(line.json)).get("message"))
                 if fact and (record := wanted.pop(fact.key, None)):
                     record.attributes |= _attributes(message, inputs, arguments)
                     self._remember(path, max(lines.block_offset - BLOCK_BYTES, 0))
