@@ -2,13 +2,18 @@
 
 import os
 import sys
+from collections import defaultdict
+from collections.abc import Collection
 from typing import NamedTuple
 
 from otel_pi.ledger import pending
-from otel_pi.ledger.database import Ledger, insert_into
+from otel_pi.ledger.database import Ledger, among, insert_into
+from otel_pi.sessions.names import before_archiving
 
 # A second cursor at the start of its file.
 FROM_THE_START = b""
+# For all paths at once, `os.fsdecode` takes twice as long.
+_ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 
 
 class KnownFile(NamedTuple):
@@ -23,9 +28,16 @@ _INSERT = insert_into("files", ("path", *KnownFile._fields)) + " ON CONFLICT DO 
 
 def stat_signatures(ledger: Ledger) -> dict[str, int]:
     rows = ledger.execute("SELECT path, stat_signature FROM files")
-    # As `os.fsdecode` does, in half the time.
-    encoding = sys.getfilesystemencoding()
-    return {path.decode(encoding, "surrogateescape"): signature for path, signature in rows}
+    return {path.decode(_ENCODING, _ERRORS): signature for path, signature in rows}
+
+
+def paths_by_session(ledger: Ledger, sessions: Collection[int] | None) -> dict[int, list[str]]:
+    """As they were before any archiving, of some sessions or of all."""
+    where, given = among("session", sessions)
+    paths: dict[int, list[str]] = defaultdict(list)
+    for session, path in ledger.execute(f"SELECT session, path FROM files WHERE {where}", given):
+        paths[session].append(before_archiving(path.decode(_ENCODING, _ERRORS)))
+    return paths
 
 
 def has_any(ledger: Ledger) -> bool:

@@ -4,8 +4,6 @@ After a small change only the sessions that it can bear on are looked at, so tha
 costs the same however long the history is.
 """
 
-import os
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -24,14 +22,13 @@ from otel_pi.accounting.delegation.tree import (
     ties_of_session,
 )
 from otel_pi.accounting.facts import identity
-from otel_pi.ledger import meta, pending, segments
+from otel_pi.ledger import files, meta, pending, segments
 from otel_pi.ledger.database import Ledger, among
 from otel_pi.ledger.packing import unpack_parent_hint
 from otel_pi.ledger.pending import Doubts
 from otel_pi.ledger.relatives import Members, possible_parents, with_dependents
 from otel_pi.ledger.rollups import time_of_reply_before
 from otel_pi.ledger.statements import MERGED_GROUP
-from otel_pi.sessions.names import before_archiving
 
 # With changes in more sessions than this, building the whole tree is the quicker way.
 FEW = 100
@@ -91,10 +88,7 @@ def _take_changes(ledger: Ledger) -> tuple[Members, set[int]]:
 def _load(
     ledger: Ledger, numbers: Collection[int] | None, statements: Collection[int] | None
 ) -> _Part:
-    where, given = among("session", numbers)
-    paths: dict[int, list[str]] = defaultdict(list)
-    for session, path in ledger.execute(f"SELECT session, path FROM files WHERE {where}", given):
-        paths[session].append(before_archiving(os.fsdecode(path)))
+    paths = files.paths_by_session(ledger, numbers)
     where, given = among("key", statements)
     rows = ledger.execute(
         f"SELECT {MERGED_GROUP}, owner,"
@@ -102,20 +96,20 @@ def _load(
         f" FROM statements WHERE {where}",
         given,
     )
-    part = _Part({}, {}, [_Grouping(group, owner, Claim(*c)) for group, owner, *c in rows])
+    groupings = [_Grouping(row[0], row[1], Claim._make(row[2:])) for row in rows]
+    nodes, links = {}, {}
     where, given = among("number", numbers)
-    for number, session_id, cwd, started, named, parent_hint, *link in ledger.execute(
+    for row in ledger.execute(
         "SELECT number, id, cwd, started, named_parent, parent_hint,"
         " parent, root, source, subagent, member_of, claimant, tool_result_key, may_follow"
         f" FROM sessions WHERE NOT forgotten AND {where}",
         given,
     ):
-        parent_hint = parent_hint and unpack_parent_hint(parent_hint)
-        part.nodes[number] = SessionNode(
-            number, session_id, cwd, started, named, parent_hint, paths[number]
-        )
-        part.links[number] = Link(*link)
-    return part
+        number, session_id, cwd, started, named, hint = row[:6]
+        hint = hint and unpack_parent_hint(hint)
+        nodes[number] = SessionNode(number, session_id, cwd, started, named, hint, paths[number])
+        links[number] = Link(*row[6:])
+    return _Part(nodes, links, groupings)
 
 
 def _index(ledger: Ledger, changed: Members, makers: set[int]) -> None:
