@@ -3,7 +3,9 @@ from tests.kit.home import Sidecar, eventually, free_port
 
 def test_the_demo_is_alive_labelled_and_apart_from_real_totals(home, receiver):
     home.session().reply(100)
-    demo = Sidecar(home, (), free_port(), receiver.env | {"PI_CODING_AGENT_DIR": str(home.agent)})
+    home.session(home.path / "claw/agents/main/sessions").reply(100)
+    named = {"PI_CODING_AGENT_DIR": str(home.agent), "OPENCLAW_STATE_DIR": str(home.path / "claw")}
+    demo = Sidecar(home, (), free_port(), receiver.env | named)
     demo.command[1] = "demo"
     home.sidecars.append(demo)
     scrape = demo.start().reaches(1, "pi_anomalies_total", rule="tool_loop")

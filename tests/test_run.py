@@ -144,16 +144,27 @@ def test_the_limit_is_of_all_the_jobs_sessions_from_its_start_and_of_no_others(h
     assert job.was_stopped
 
 
-def test_in_a_job_only_the_limits_that_were_written_down_hold(home, tmp_path):
+@pytest.mark.parametrize("written_in", ["the config", "one with a typo since", "--budget-config"])
+def test_in_a_job_only_the_limits_that_were_written_down_hold(home, tmp_path, written_in):
     home.env["OTEL_PI_JOB"] = str(JobFolder.create(str(tmp_path), JobTerms(None), now()).path)
-    home.configure("[budget.daily]\nblock = 20\n")
-    session = home.session(at=now())
+    limits, session, flags = "[budget.daily]\nblock = 20\n", home.session(at=now()), ()
+    home.configure(limits)
+    if written_in == "--budget-config":
+        flags = written_in, home.write("other.toml", limits)
+    elif written_in == "one with a typo since":
+        with guard(home) as ask:
+            ask(session)
+        home.configure("[budget")
 
-    with guard(home) as ask:
+    with guard(home, *flags) as ask:
         session.run(cost=15)
         assert ask(session)["action"] == "ok"
         session.run(cost=5)
         assert "daily spend of $20.00" in ask(session)["reason"]
+        home.configure(limits)
+        assert (
+            "Pi stops at: $20.00 daily." in ask.command(session, "budget set daily.warn=1")["text"]
+        )
     assert home.run("budget", "--check", check=False).returncode == 3
 
 

@@ -20,7 +20,7 @@ def staged() -> Iterator[Path]:
     """Changes this process's environment for good. Yields the folder of sessions."""
     with TemporaryDirectory(prefix="otel-pi-demo-") as home:
         for name in list(os.environ):
-            if name.startswith(("OTEL_", "XDG_")) or "_CODING_AGENT_" in name:
+            if name.startswith(("OTEL_", "XDG_", "OPENCLAW_")) or "_CODING_AGENT_" in name:
                 del os.environ[name]
         os.environ["HOME"] = os.environ["USERPROFILE"] = home
         agent, config = Path(home, ".pi", "agent"), Path(home, ".config", "otel-pi")

@@ -70,18 +70,8 @@ class Config:
         return replace(usual, budget=budget)
 
     def _for_job(self, usual: Settings) -> Settings:
-        """In a job the default levels are off. Only those that the user has set stay."""
-        if self._in_job is None or (self._in_job[0] is not usual and not self._usual.problem):
-            written = read_config(self._path).get("budget", {})
-            given = {key[1:] for _, key, _ in environment_overrides() if key[0] == "budget"}
-            given |= {(scope, level) for scope in SCOPES for level in written.get(scope) or ()}
-            budget = usual.budget or Budget()
-            kept = {
-                scope: replace(levels, **{n: False for n in LEVELS if (scope, n) not in given})
-                for scope in SCOPES
-                if (levels := getattr(budget, scope))
-            }
-            self._in_job = usual, replace(usual, budget=replace(budget, **kept))
+        if self._in_job is None or self._in_job[0] is not usual:
+            self._in_job = usual, _without_default_levels(usual, self._usual.path_in_force)
         return self._in_job[1]
 
     def _load_other(self) -> None:
@@ -90,7 +80,23 @@ class Config:
             if not os.path.exists(path):
                 raise UserError(f"{path} does not exist")
             is_json = spend_guard.is_spend_guards(path)
-            self._other = spend_guard.settings_in(path) if is_json else load_settings(path=path)
+            other = spend_guard.settings_in(path) if is_json else load_settings(path=path)
+            is_in_job = self.job and not is_json
+            self._other = _without_default_levels(other, path) if is_in_job else other
             self._is_json, self._other_problem = is_json, ""
         except UserError as error:
             self._other_problem = f"--budget-config: {error}"
+
+
+def _without_default_levels(settings: Settings, path: str) -> Settings:
+    """In a job, only the levels stay that the user has set in this file or in a variable."""
+    written = read_config(path).get("budget", {})
+    given = {key[1:] for _, key, _ in environment_overrides() if key[0] == "budget"}
+    given |= {(scope, level) for scope in SCOPES for level in written.get(scope) or ()}
+    budget = settings.budget or Budget()
+    kept = {
+        scope: replace(levels, **{name: False for name in LEVELS if (scope, name) not in given})
+        for scope in SCOPES
+        if (levels := getattr(budget, scope))
+    }
+    return replace(settings, budget=replace(budget, **kept))

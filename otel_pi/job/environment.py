@@ -21,21 +21,22 @@ exec {pi} -e {extension} "$@"
 def prepare(folder: Path, command: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """The command to start, and its environment."""
     (folder / NAME).write_text(bundle(), encoding="utf-8")
-    preload = re.sub(r'["\\]', r"\\\g<0>", str(shutil.copy(_PRELOAD, folder)))
+    # It is not copied, since Node would refuse to start in whatever outlives the job's folder.
+    preload = re.sub(r'["\\]', r"\\\g<0>", str(_PRELOAD))
     options = f'{os.environ.get("NODE_OPTIONS", "")} --require "{preload}"'.lstrip()
     env = os.environ | {VARIABLE: str(folder), "NODE_OPTIONS": options}
     is_named = os.path.basename(command[0]) == "pi"
-    if (pi := shutil.which(command[0] if is_named else "pi")) and not _is_script(pi):
-        # Pi's standalone program does not run on Node, and so ignores NODE_OPTIONS.
+    if (pi := shutil.which(command[0] if is_named else "pi")) and not _is_node_script(pi):
+        # Pi's standalone program ignores NODE_OPTIONS, and a shell script may well start that.
         launcher = _write_launcher(folder, pi)
         env["PATH"] = os.pathsep.join([str(launcher.parent), *os.get_exec_path()])
         return [str(launcher) if is_named else command[0], *command[1:]], env
     return list(command), env
 
 
-def _is_script(path: str) -> bool:
+def _is_node_script(path: str) -> bool:
     with open(path, "rb") as file:
-        return file.read(2) == b"#!"
+        return bool(re.match(rb"#!.*\bnode\b", file.read(256)))
 
 
 def _write_launcher(folder: Path, pi: str) -> Path:

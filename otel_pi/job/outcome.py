@@ -50,7 +50,7 @@ def conclude(
         unsent = send_all(accounts, origin_of_job(accounts, _home_ledger()), endpoints)
     return JobReport(
         **why.fields(),
-        requests=totals.turns - totals.unsent_turns,
+        requests=totals.requests,
         tokens=TokenCounts.of(totals.spend),
         session_ids=[session.id for session in reversed(members)],
         max_usd=limit,

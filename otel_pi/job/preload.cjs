@@ -1,7 +1,7 @@
 // Node runs this before each program of a job. If the program is Pi, it gets `-e` with our extension.
 // Unlike a launcher on PATH, this also reaches `npx`, full paths and the Pi that a subagent starts.
 
-const { readFileSync, realpathSync } = require("node:fs");
+const { existsSync, readFileSync, realpathSync } = require("node:fs");
 const { dirname, join } = require("node:path");
 const { isMainThread } = require("node:worker_threads");
 
@@ -24,11 +24,14 @@ function isPi(script) {
 }
 
 try {
-  const extension = join(__dirname, "otel-pi.js");
+  const extension = join(process.env.OTEL_PI_JOB, "otel-pi.js");
   const [, script, first] = process.argv;
   const isWanted =
     isMainThread && !SUBCOMMANDS.includes(first) && !process.argv.includes(extension);
-  if (isWanted && isPi(realpathSync(script))) process.argv.splice(2, 0, "-e", extension);
+  // The extension goes when the job ends, and a Pi that starts later runs without it.
+  if (isWanted && isPi(realpathSync(script)) && existsSync(extension)) {
+    process.argv.splice(2, 0, "-e", extension);
+  }
 } catch {
   // A program with no script, such as `node -e`, is no Pi.
 }

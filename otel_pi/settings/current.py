@@ -19,6 +19,10 @@ class CurrentSettings:
         # On disk, so that a typo at noon does not lift the limits of the Pi that starts at night.
         self._last_good = os.path.join(state_folder(), "last-good-config.toml")
 
+    @property
+    def path_in_force(self) -> str:
+        return self._last_good if self.problem else config_path()
+
     def get(self) -> Settings:
         """Raises only if the file has a mistake and has never been good."""
         signature = stat_signature_of(config_path())

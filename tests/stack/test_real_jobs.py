@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -78,17 +79,51 @@ def test_without_a_limit_nothing_is_stopped_or_downgraded_even_by_an_installed_g
     assert done.report["cost_usd"] == pytest.approx(models.cost())
 
 
-def test_a_pi_that_is_no_script_gets_the_extension_through_a_launcher(pi):
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_a_pi_that_is_no_node_script_gets_the_extension_through_a_launcher(pi, is_wrapped):
     """`echo` stands in for Pi's standalone program. It takes the `-e` for itself."""
     standalone = pi.home.path / "standalone/pi"
     standalone.parent.mkdir()
-    standalone.symlink_to("/bin/echo")
+    if is_wrapped:
+        pi.home.write(standalone, '#!/bin/sh\nexec /bin/echo "$@"\n').chmod(0o700)
+    else:
+        standalone.symlink_to("/bin/echo")
     env = {"PATH": f"{standalone.parent}:{pi.env['PATH']}"}
 
     words = job(pi, "--", "sh", "-c", "pi -p Go; pi list", env=env).stdout.split()
 
     assert words[0].endswith("/otel-pi.js")
     assert words[1:] == ["-p", "Go", "list"]
+
+
+def test_a_shell_script_around_pi_counts_each_request_once(pi, models):
+    real = shutil.which("pi", path=pi.env["PATH"])
+    wrapper = pi.home.write("wrapped/pi", f'#!/bin/sh\nexec {real} "$@"\n')
+    wrapper.chmod(0o700)
+    models.script(WORK)
+
+    env = {"PATH": f"{wrapper.parent}:{pi.env['PATH']}"}
+    done = job(pi, "--", "pi", "--no-session", "-p", "Go", env=env)
+
+    assert done.returncode == 0, done.stderr
+    assert json.loads((pi.home.path / "job.json").read_text())["requests"] == 2
+
+
+def test_pi_still_starts_in_what_outlives_the_job(pi):
+    left_over = job(pi, "--", "env", "-0").stdout.rstrip("\0").split("\0")
+    env = dict(variable.split("=", 1) for variable in left_over)
+
+    done = subprocess.run(
+        ["pi", "-p", "Go"],
+        cwd=pi.project,
+        env=env,
+        input="",
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+
+    assert done.returncode == 0, done.stderr
 
 
 def test_twenty_jobs_give_the_servers_bill_on_the_boards_and_in_jaeger(tmp_path, models, easel):
