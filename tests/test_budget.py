@@ -1,5 +1,6 @@
 """Budgets: the policy, `otel-pi budget`, its gauges, and installing the extension."""
 
+import json
 import os
 import pty
 import subprocess
@@ -66,6 +67,18 @@ def test_the_budget_counts_delegated_work_but_no_subscription(home):
     shown = home.run("budget").stdout
     assert "Verdict: ok" in shown
     assert "No price for 1 call" in shown
+
+
+def test_the_latest_session_is_one_for_every_command_though_only_its_subagent_works(home):
+    parent = home.session(at=now() - 9000)
+    parent.run(cost=1)
+    home.session(at=now() - 6000).run(cost=1)
+    home.session(parent.stem, at=now() - 3000).run(cost=12)
+
+    assert home.json("budget")["session_id"] == home.json("session")["session"]["id"] == parent.id
+    assert "up to $18.00" in home.run("budget", "allow", "5").stdout
+    home.run("budget", "reset", "session")
+    assert home.json("budget")["spend_usd"]["session"] == 0
 
 
 def test_days_and_months_are_local(home, monkeypatch):
@@ -186,6 +199,18 @@ def test_install_asks_at_a_terminal_before_an_exceeded_limit_applies(home):
     assert "will block every request" in home.run("extension", "install").stdout
     assert home.json("extension", "status")["current"]
     assert home.metrics().total("pi_budget_limit_usd", scope="daily", level="block") == 50
+
+
+def test_an_outdated_extension_is_not_taken_for_one_whose_program_is_gone(home):
+    home.run("extension", "install")
+    python, written = home.write("josé/python", ""), home.agent / "extensions/otel-pi.js"
+    written.write_text(
+        written.read_text().replace("COMMAND = [", f"COMMAND = [{json.dumps(str(python))}, ")
+    )
+
+    assert "from another otel-pi" in home.run("doctor", check=False).stdout
+    python.unlink()
+    assert "a program that is gone" in home.run("doctor", check=False).stdout
 
 
 def test_a_file_that_is_not_ours_is_left_alone(home):

@@ -19,7 +19,7 @@ def test_it_says_what_was_found_and_where_each_setting_came_from(home):
     session = home.session()
     session.reply(100, cost=0)
     session.write(b"junk\n")
-    home.configure('roots = ["~/later"]\n[budget.daily]\nwarn = 3')
+    home.configure('roots = ["~/later"]\n[budget.daily]\nwarn = 3\n[guard]\nobserve = true')
 
     found = examine(home, OTEL_PI_LABEL_LIMIT="7")
 
@@ -31,6 +31,7 @@ def test_it_says_what_was_found_and_where_each_setting_came_from(home):
     origins = {s["name"]: (s["value"], s["origin"]) for s in found["settings"]}
     assert origins["label_limit"] == (7, "OTEL_PI_LABEL_LIMIT")
     assert origins["budget.daily.warn"] == (3, "config file")
+    assert origins["budget.block.enabled"] == (True, "default")
     assert origins["budget.daily.block"] == (50, "default")
 
 
@@ -47,6 +48,7 @@ def test_a_bad_setting_and_a_taken_port_are_faults_but_our_own_sidecar_is_not(ho
     )
     home.configure("prot = 1")
     assert "did you mean port?" in examine(home)["lines"]
+    assert "their defaults" not in home.run("doctor", check=False).stdout
 
 
 def test_it_makes_a_real_round_trip_that_stores_nothing(home, idle_receiver):

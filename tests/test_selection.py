@@ -185,6 +185,11 @@ def test_the_present_month_has_a_forecast(here):
     assert forecast.fields() == {"cost_usd": 93, "toward_budget_usd": 62, "budget_usd": 500}
 
 
+def test_the_forecast_is_set_against_the_limit_that_stops_pi(here):
+    here.configure("[budget.monthly]\nblock = 50\n")
+    assert api.report(api.Filters(since="this-month")).forecast.budget_usd == 50
+
+
 def test_csv_has_plain_numbers_and_keeps_names_as_text(home):
     for cwd, cost in (("/w/=1+1", 1234.5), ('/w/a,"b"', 0.000001), ("/w/café", 0.25)):
         home.session(cwd=cwd).run(cost=cost)

@@ -127,7 +127,7 @@ def test_a_long_run_is_folded_around_its_anomalies_and_fits_the_terminal(explain
         name = "\x1b[2J" + "界" * 90 if number == 12 else "read"
         step(session, result=text(20_000 if number == 12 else number), call=name)
     folded = printed(print_session, explain.answer(session), width=width)
-    assert "--run 1 shows all" in folded
+    assert "`session --run 1` shows all" in folded
     assert "\ufffd[2J界" in folded
     assert max(len(line) + line.count("界") for line in folded.splitlines()) <= width
     report = explain.answer(session)

@@ -58,6 +58,10 @@ class Totals(CallSums, kw_only=True):
         return cls.from_row(map(sum, zip(*map(structs.astuple, parts), strict=True)))
 
     @property
+    def requests(self) -> int:
+        return self.turns - self.unsent_turns
+
+    @property
     def lower_bound(self) -> bool:
         return bool(
             self.unpriced_calls or self.incomplete_calls or self.failed_compactions or self.gaps

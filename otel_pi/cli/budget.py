@@ -66,9 +66,12 @@ def set_(assignments: tuple[str, ...]) -> None:
       otel-pi budget set daily.block=20 monthly=off downgrade.model=claude-haiku-4-5
     """
     from otel_pi.guard.changes import set_values
-    from otel_pi.settings import config_path
+    from otel_pi.queries.budgets import budget_of
+    from otel_pi.settings import config_path, load_settings
+    from otel_pi.views.budget import levels_in_force
 
     say(*set_values(config_path(), assignments))
+    say(*levels_in_force(budget_of(load_settings())))
 
 
 @budget.command()
@@ -91,15 +94,13 @@ def allow(session: str | None, words: tuple[str, ...]) -> None:
     from otel_pi import clock
     from otel_pi.cli.reading import caught_up
     from otel_pi.guard import changes
-    from otel_pi.ledger import sessions
     from otel_pi.queries.accounts import accounts_of
     from otel_pi.queries.budgets import Scopes
-    from otel_pi.queries.lookup import find_session
+    from otel_pi.queries.lookup import find_session, latest_root
     from otel_pi.settings import config_path
 
     with caught_up() as ingest:
-        has_session = session or sessions.last_number(ingest.ledger)
-        chosen = find_session(ingest.ledger, session) if has_session else None
+        chosen = find_session(ingest.ledger, session) if session else latest_root(ingest.ledger)
         say(*changes.allow(config_path(), words, Scopes(accounts_of(ingest), clock.now(), chosen)))
 
 

@@ -53,6 +53,5 @@ def doctor(verify: bool, lists_all: bool, notify: bool, as_json: bool) -> None:
         from otel_pi.doctor.render import print_findings
         from otel_pi.views.tables import console
 
-        changed = [setting for setting in settings if setting["origin"] != "default"]
-        print_findings(console(), findings, settings if lists_all else changed)
+        print_findings(console(), findings, settings, lists_all)
     raise SystemExit(0 if healthy else 1)

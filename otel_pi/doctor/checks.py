@@ -18,13 +18,13 @@ from otel_pi.ingest.workers import read_batch
 from otel_pi.ledger import backup, meta, skips
 from otel_pi.ledger.locks import sole
 from otel_pi.queries.accounts import accounts_of
-from otel_pi.queries.budgets import budget_of
 from otel_pi.queries.gaps import uncounted_files
 from otel_pi.queries.selection import EVERYTHING
 from otel_pi.queries.totals import selected_sessions, totals_by
 from otel_pi.queries.wrong_rates import wrong_rates
 from otel_pi.sessions.scan import find_file
 from otel_pi.settings import Settings, config_path
+from otel_pi.settings.budget import Budget
 from otel_pi.settings.load import environment_overrides, fields, read_config
 from otel_pi.telemetry.otlp.endpoints import all_endpoints
 from otel_pi.text import UNKNOWN, counted
@@ -180,7 +180,9 @@ CHECKS = (roots, unreadable, ledger, prices, port, otlp, extension)
 
 def settings_with_origins(settings: Settings) -> list[dict[str, object]]:
     written, variables = read_config(config_path()), {k: v for v, k, _ in environment_overrides()}
-    values = msgspec.to_builtins(msgspec.structs.replace(settings, budget=budget_of(settings)))
+    values = msgspec.to_builtins(
+        msgspec.structs.replace(settings, budget=settings.budget or Budget())
+    )
     found = []
     for key, _ in fields():
         in_file = _at(written, key) is not None

@@ -15,8 +15,12 @@ _SIGNS = {"fault": ("✗", "bold red"), "note": ("!", "yellow"), "ok": ("✓", "
 
 
 def print_findings(
-    out: Console, findings: Sequence[Finding], settings: Sequence[dict[str, object]]
+    out: Console,
+    findings: Sequence[Finding],
+    settings: Sequence[dict[str, object]],
+    lists_all: bool,
 ) -> None:
+    """`settings` is empty if they could not be read."""
     faults = sum(finding.status == "fault" for finding in findings)
     for finding in sorted(findings, key=lambda finding: list(_SIGNS).index(finding.status)):
         line = Text.assemble(
@@ -27,10 +31,11 @@ def print_findings(
         for advice in finding.advice.splitlines():
             out.print(" " * 12 + printable(advice), style="dim", soft_wrap=True)
     out.print(f"\n{counted(faults, 'fault') if faults else 'No faults'}.\n", style="bold")
-    if settings:
-        out.print(_settings(settings))
-    if all(setting["origin"] != "default" for setting in settings):
-        which = "other settings" if settings else "settings"
+    shown = [setting for setting in settings if lists_all or setting["origin"] != "default"]
+    if shown:
+        out.print(_settings(shown))
+    if len(shown) < len(settings):
+        which = "other settings" if shown else "settings"
         out.print(f"All {which} have their defaults; --all lists them.", style="dim")
 
 

@@ -10,13 +10,11 @@ from otel_pi import clock
 from otel_pi.accounting import budget as policy
 from otel_pi.errors import UserError
 from otel_pi.queries.budgets import Scopes, budget_of
-from otel_pi.settings import load_settings
 from otel_pi.settings.budget import LEVELS, SCOPES
 from otel_pi.settings.edit import edit_config
 from otel_pi.settings.load import Key, environment_overrides, fields, parse_value, suggestion
 from otel_pi.settings.prices import snake_case
 from otel_pi.text import dollars
-from otel_pi.views.budget import levels_in_force
 
 OFF = ("false", "off", "none", "null")
 EXAMPLE = "daily.block=20"
@@ -29,8 +27,7 @@ def set_values(path: str, words: Sequence[str]) -> list[str]:
     pairs = re.findall(r"([^\s=]+)(?:[= ](\S*))?", text)
     if not pairs:
         raise UserError(f"say what to set, such as {EXAMPLE}")
-    said = _apply(path, dict(_change(name, value) for name, value in pairs))
-    return [*said, *levels_in_force(budget_of(load_settings(path=path)))]
+    return _apply(path, dict(_change(name, value) for name, value in pairs))
 
 
 def switch(path: str, on: bool) -> list[str]:
@@ -75,10 +72,10 @@ def reset_question(spent: Scopes) -> str:
 
 
 def reset(path: str, scopes: Sequence[str], session_id: str | None) -> list[str]:
-    """With no scope named: the day, the month, and the session if one is given."""
+    """With no scope named, the day and the month."""
     if unknown := [scope for scope in scopes if scope not in SCOPES]:
         raise UserError(f"cannot reset {unknown[0]}; choose from {', '.join(SCOPES)}")
-    scopes = scopes or [scope for scope in SCOPES if session_id or scope != "session"]
+    scopes = scopes or ("daily", "monthly")
     now = _now()
     keys = [("sessions", session_id or "") if s == "session" else (s,) for s in scopes]
     edit_config(path, {("budget", "reset", *key): now for key in keys})

@@ -16,7 +16,7 @@ from otel_pi.guard.serve_address import metrics_endpoint, running_address
 from otel_pi.ingest.contexts import ContextReader
 from otel_pi.ledger import sessions
 from otel_pi.queries.answers import amount, figures
-from otel_pi.queries.budgets import report_on
+from otel_pi.queries.budgets import budget_of, report_on
 from otel_pi.queries.context import ContextReport, context_report
 from otel_pi.queries.prices import prices_report
 from otel_pi.queries.selection import Period, Selection
@@ -26,7 +26,7 @@ from otel_pi.queries.usage import usage_report
 from otel_pi.queries.why import why_report
 from otel_pi.settings.budget import SCOPES
 from otel_pi.text import printable
-from otel_pi.views.budget import print_budget
+from otel_pi.views.budget import levels_in_force, print_budget
 from otel_pi.views.context import print_context
 from otel_pi.views.inside_pi import print_numbers, summary_of
 from otel_pi.views.json import as_json
@@ -105,6 +105,7 @@ class Screen:
                 self._say_address()
             case ["set", *assignments]:
                 self._say(*changes.set_values(config.limits_path(), assignments))
+                self._say(*levels_in_force(budget_of(config.get())))
             case ["on" | "off" as word]:
                 self._say(*changes.switch(config.limits_path(), word == "on"))
             case ["allow", *granted]:
@@ -188,7 +189,7 @@ class Screen:
         match words:
             case ["alerts", "on" | "off" as word]:
                 self._meter.alerts = word == "on"
-                self._say(f"Anomaly notes in the summary are {word}, for this session.")
+                self._say(f"Anomaly alerts are {word}, for this session.")
             case ["reset"]:
                 self._meter.since = self._case.now
                 self._say("The meter starts again from now. The session is unchanged.")

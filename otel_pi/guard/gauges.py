@@ -13,7 +13,7 @@ from otel_pi.telemetry.metrics.metric import Sample
 
 
 def has_chosen_limits(settings: Settings) -> bool:
-    """Nobody is to be alerted by limits that they never chose."""
+    """Someone who has never touched the budget is not to be alerted by its default limits."""
     return bool(settings.budget) or install.is_installed()
 
 

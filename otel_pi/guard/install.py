@@ -4,6 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
+from otel_pi.accounting.delegation import values
 from otel_pi.errors import UserError
 from otel_pi.guard.agents import guardable_folders, packages_of, pi_folder
 from otel_pi.guard.bundle import SIGNATURE, bundle
@@ -57,8 +58,9 @@ def _status(path: str) -> InstallStatus:
         )
     if text == bundle():
         return InstallStatus(path, True, True)
-    program = re.search(r'^const COMMAND = \["(.*?)",', text, re.MULTILINE)
-    is_gone = program and os.path.isabs(program[1]) and not os.path.exists(program[1])
+    written = re.search(r'^const COMMAND = \[(".*?"),', text, re.MULTILINE)
+    program = values.path(written and values.parse(written[1]))
+    is_gone = os.path.isabs(program) and not os.path.exists(program)
     cause = "starts a program that is gone" if is_gone else "is from another otel-pi"
     return InstallStatus(
         path, True, False, f"the extension {cause}; run `otel-pi extension install`"

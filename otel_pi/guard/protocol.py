@@ -70,6 +70,7 @@ class Preview(Record):
 
 
 class Question(Record):
+    # `summary` asks for the lines that Pi shows after a run.
     op: Literal["verdict", "status", "downgrade", "summary", "command"]
     session: PiSession
     # Off under `--no-budget`.
@@ -81,7 +82,7 @@ class Question(Record):
     context_tokens: float | None = None
     window: float | None = None
     width: int | None = None
-    # The next request, and the latest replies, newest first.
+    # The next request, and the latest replies, newest first. A compaction is a `summary`.
     kind: Literal["request", "summary", "warming"] = "request"
     prompt_tokens: float | None = None
     recent: list[RecentReply] = []
@@ -104,7 +105,7 @@ class UserNotice(Answer, kw_only=True):
     text: str
 
 
-class Target(Answer, kw_only=True):
+class CheaperModel(Answer, kw_only=True):
     provider: str
     id: str
 
@@ -132,7 +133,7 @@ class Ruling(Answer, kw_only=True):
     standing: str | UnsetType | None = UNSET
     quiet: bool | UnsetType = UNSET
     # For a downgrade.
-    target: Target | UnsetType | None = UNSET
+    target: CheaperModel | UnsetType | None = UNSET
     # For a command or a summary: what to show, or what was wrong with the command.
     text: str | UnsetType = UNSET
     error: str | UnsetType = UNSET

@@ -27,7 +27,7 @@ def full_status(
     if spend.prompt:
         parts += [
             f"{compact(spend.tokens)} tokens",
-            counted(totals.turns - totals.unsent_turns, "request"),
+            counted(totals.requests, "request"),
         ]
         parts.append(f"cache {spend.cache_read / spend.prompt:.0%}")
     stops = policy.block_limits(budget)

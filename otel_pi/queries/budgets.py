@@ -10,6 +10,7 @@ from otel_pi.ledger import sessions
 from otel_pi.ledger.sessions import Session
 from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.answers import Answer, usd
+from otel_pi.queries.lookup import latest_root
 from otel_pi.queries.selection import ALL_TIME, Period, Selection
 from otel_pi.queries.totals import cost_of, total
 from otel_pi.settings import Settings
@@ -118,7 +119,7 @@ class Scopes:
 def budget_report(accounts: Accounts, now: int, session: Session | None = None) -> BudgetReport:
     """Without a session, the latest one is judged."""
     with accounts.ledger.reading():
-        session = session or next(iter(sessions.latest_first(accounts.ledger)), None)
+        session = session or latest_root(accounts.ledger)
         return report_on(Scopes(accounts, now, session))
 
 

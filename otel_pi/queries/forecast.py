@@ -9,7 +9,7 @@ from otel_pi.queries.selection import Selection
 
 class Forecast(Answer, kw_only=True):
     cost_usd: float
-    # The whole machine's metered spend, which is what the budget judges, and its highest limit.
+    # The whole machine's metered spend, which is what the budget judges, and its gravest limit.
     toward_budget_usd: float
     budget_usd: float | None
 
@@ -32,5 +32,5 @@ def forecast_for(accounts: Accounts, selection: Selection, totals: Totals) -> Fo
     return Forecast(
         cost_usd=usd(totals.cost * (1 + to_come)),
         toward_budget_usd=usd(counted * (1 + since_reset)),
-        budget_usd=max(limits, default=None),
+        budget_usd=limits[-1] if limits else None,
     )

@@ -26,11 +26,17 @@ class AmbiguousSessionError(UserError):
             )
 
 
+def latest_root(ledger: Ledger) -> Session | None:
+    """The root that was active last, be it through a subagent."""
+    listed = sessions.latest_first(ledger)
+    roots = {session.number: session for session in listed if session.parent is None}
+    return next((roots[session.root] for session in listed if session.root in roots), None)
+
+
 def find_session(ledger: Ledger, typed: str | None) -> Session:
     """By path, id, name or a unique part of either; with nothing typed, the latest root."""
     if typed is None:
-        roots = (session for session in sessions.latest_first(ledger) if session.parent is None)
-        if latest := next(roots, None):
+        if latest := latest_root(ledger):
             return latest
         raise UserError("no sessions were found; `otel-pi roots` shows where they are looked for")
     number = files.session_at(ledger, os.path.realpath(os.path.expanduser(typed)))

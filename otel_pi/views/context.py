@@ -114,5 +114,7 @@ def _print_runtime(out: Console, rows: Sequence[ReadIn], limit: int, width: int)
 def _print_rest(out: Console, rows: Sequence[EntryShare | ReadIn]) -> None:
     if rows:
         tokens = sum(row.tokens for row in rows)
-        rest = f"and {len(rows):,} more, with {tokens:,} tokens; --limit 0 shows all"
+        rest = (
+            f"and {len(rows):,} more, with {tokens:,} tokens; `otel-pi context --limit 0` shows all"
+        )
         out.print(rest, style="dim")

@@ -8,7 +8,7 @@ from otel_pi.queries.answers import Figures
 from otel_pi.queries.context import ContextReport
 from otel_pi.queries.session import AnomalyFound, RunSummary
 from otel_pi.text import compact, counted, dollars, printable
-from otel_pi.views.layout import cost, duration
+from otel_pi.views.layout import cost, cost_or_unknown, duration
 from otel_pi.views.tables import cell, share, table
 
 # Pi cuts a widget off after this many lines.
@@ -19,8 +19,11 @@ SIZE_RULES = ("prompt_size", "cumulative_prompt", "cumulative_total")
 
 def summary_of(run: RunSummary, anomalies: Iterable[AnomalyFound]) -> str:
     """Two lines, and one more for each thing to report."""
-    price = "cost unknown" if run.lower_bound and not run.cost_usd else cost(run)
-    first = [f"Last run {price}", duration(run.seconds), counted(run.requests, "request")]
+    first = [
+        f"Last run {cost_or_unknown(run)}",
+        duration(run.seconds),
+        counted(run.requests, "request"),
+    ]
     first += [counted(run.tool_calls, "tool call")] * bool(run.tool_calls)
     first += [run.outcome] * (run.outcome != "completed")
     cached = share(run.tokens.cache_read, run.prompt_tokens)

@@ -29,6 +29,10 @@ def cost(row: Costed) -> str:
     return marked_dollars(row.cost_usd, row.lower_bound, bool(row.estimated_usd))
 
 
+def cost_or_unknown(row: Costed) -> str:
+    return "cost unknown" if row.lower_bound and not row.cost_usd else cost(row)
+
+
 def title(session: About) -> Text:
     facts = (session.name, session.project, session.model, moment(session.started)[:16])
     rest = " · ".join(printable(fact) for fact in facts if fact)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from rich.console import Console
 from rich.text import Text
 
+from otel_pi.accounting.failures import OTHER
 from otel_pi.queries.session import (
     AnomalyFound,
     RunReport,
@@ -15,7 +16,7 @@ from otel_pi.queries.session import (
 )
 from otel_pi.queries.work_usage import WorkUsage
 from otel_pi.text import UNKNOWN, counted, dollars, printable, short_id
-from otel_pi.views.layout import cost, duration, moment, title
+from otel_pi.views.layout import cost, cost_or_unknown, duration, moment, title
 from otel_pi.views.waterfall import LEGEND, chart
 
 WATERFALL_ROWS = 20
@@ -73,13 +74,14 @@ def print_latest_runs(
 
 
 def print_run_summary(out: Console, run: RunSummary, anomalies: Iterable[AnomalyFound]) -> None:
-    outcome = run.outcome + (f" ({run.error})" if run.outcome == "error" else "")
+    has_class = run.outcome == "error" and run.error != OTHER
+    outcome = f"{run.outcome} ({run.error})" if has_class else run.outcome
     heading = Text.assemble(
         (f"Run {run.number}", "bold"),
         f"  {moment(run.start)} · {duration(run.seconds)} · ",
-        ("cost unknown" if run.lower_bound and not run.cost_usd else cost(run), "bold"),
+        (cost_or_unknown(run), "bold"),
         " · ",
-        (outcome.replace(" (_OTHER)", ""), _OUTCOME_STYLES.get(run.outcome, "yellow")),
+        (outcome, _OUTCOME_STYLES.get(run.outcome, "yellow")),
     )
     _print_block(out, heading, [*_usage(run), _calls(run), *_coverage(run), *_anomalies(anomalies)])
 

@@ -38,7 +38,11 @@ def chart(run: RunSummary, columns: int, most_rows: int) -> list[Text]:
         if is_kept or len(places) == 1:
             lines += (_line(rows[place], name_width, track, span) for place in places)
         else:
-            hint = "" if len(lines) > most_rows // 2 + 1 else f"; --run {run.index + 1} shows all"
+            hint = (
+                ""
+                if len(lines) > most_rows // 2 + 1
+                else f"; `session --run {run.number}` shows all"
+            )
             lines.append(Text(f"  ⋮ {counted(len(places), 'more call')}{hint}", "dim"))
     return lines
 
