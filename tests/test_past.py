@@ -9,8 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otel_pi import clock
+from otel_pi.ledger import daily
 from otel_pi.queries.accounts import accounts_of
 from otel_pi.settings import Settings
+from otel_pi.telemetry.metrics.catalogue.days import DAY_EVENTS
 from otel_pi.telemetry.metrics.folding import folded
 from otel_pi.telemetry.metrics.once import count_all, snapshot_once
 from otel_pi.telemetry.metrics.past.audience import RESTAMP, ZERO_KEPT, Audience
@@ -124,6 +126,20 @@ def test_a_late_session_and_a_late_parent_restate_their_own_days(books, store):
     assert store.sums("work") == {"direct": 5, "delegated": 2}
 
 
+def test_a_past_anomaly_has_the_model_that_it_happened_under(books):
+    session = Session(books.root)
+    session.prompt()
+    for _ in range(12):
+        session.reply(calls=[("bash", {"command": "x"})], model="first")
+        session.result("boom", isError=True)
+    session.at += 3 * DAY
+    session.run(model="second")
+    books.counters()
+
+    events = daily.load(books.ledger, DAY_EVENTS.name, DAY_EVENTS.by, ("2000", "2100"))
+    assert {labels[2:] for _, labels, _ in events} >= {("first", "anomaly", "tool_loop")}
+
+
 def test_a_change_of_time_zone_moves_spend_to_its_new_day(books, store, monkeypatch):
     Session(books.root, at=NOON + 11 * 3_600_000).run(cost=1)
     for zone, day in (("UTC", "2026-08-25"), ("Asia/Tokyo", "2026-08-26")):
@@ -235,7 +251,9 @@ def test_all_series_together_are_bounded_and_every_sum_stays_exact(books):
     books.ingest.use(Settings(series_limit=40, day_series_limit=40))
     books.ingest.catch_up()
 
-    series = {m.prometheus_name: s for m, s in snapshot_once(books.ingest).series.items()}
+    series = {
+        m.prometheus_name: s for m, s in snapshot_once(books.ingest, lambda *_: ()).series.items()
+    }
 
     assert max(map(len, series.values())) <= 44
     assert sum(one.value for one in series["pi_cost_usd_total"].values()) == 45

@@ -40,7 +40,7 @@ class Books:
 
     def counters(self):
         self.ingest.catch_up()
-        series = snapshot_once(self.ingest).series
+        series = snapshot_once(self.ingest, lambda *_: ()).series
         return {
             (metric.prometheus_name, labels): one.value
             for metric in catalogue.METRICS

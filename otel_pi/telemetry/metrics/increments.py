@@ -16,7 +16,8 @@ from otel_pi.telemetry.metrics.metric import DayGauge, Metric
 class Increments:
     def __init__(self) -> None:
         self.series: dict[tuple[Metric, Labels], Series] = {}
-        self.has_estimates = False
+        # By the labels of the cost counter, which they raise only up to a high-water mark.
+        self.estimates: dict[Labels, float] = defaultdict(float)
         self._last_timed: dict[tuple[Metric, Labels], Step] = {}
         self._read_in: Counter[tuple[Metric, Labels, tuple[str, str, str]]] = Counter()
         self._by_quarter: dict[tuple[DayGauge, int, Labels], float] = defaultdict(float)
@@ -32,10 +33,10 @@ class Increments:
             found.value += amount
 
     def count_source(
-        self, metric: Metric, project: Labels, origin: tuple[str, str, str], tokens: int
+        self, metric: Metric, project: Labels, read_from: tuple[str, str, str], tokens: int
     ) -> None:
         """For a counter by kind, name and source, in which only the top names are kept."""
-        self._read_in[metric, project, origin] += tokens
+        self._read_in[metric, project, read_from] += tokens
 
     def count_on_day(self, gauge: DayGauge, at: int, labels: Labels, amount: float = 1) -> None:
         self._by_quarter[gauge, at // clock.QUARTER, labels] += amount
@@ -69,7 +70,7 @@ class Increments:
         for (metric, labels), increment in sorted(self.series.items(), key=lambda s: -s[1].value):
             merged.setdefault((metric, slots.fit(metric, labels)), Series()).absorb(increment)
         # Of the names that turn up together, the largest get the free slots.
-        for (metric, project, origin), tokens in self._read_in.most_common():
-            key = metric, slots.fit_source(metric, project, *origin, most_names)
+        for (metric, project, read_from), tokens in self._read_in.most_common():
+            key = metric, slots.fit_source(metric, project, *read_from, most_names)
             merged.setdefault(key, Series()).value += tokens
         return merged

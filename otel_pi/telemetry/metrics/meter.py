@@ -6,7 +6,7 @@ anomalies and the sizes of results have to wait until a second read has found th
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from otel_pi.accounting.facts import Call, Fact
 from otel_pi.accounting.steps import Step
@@ -47,7 +47,7 @@ from otel_pi.telemetry.metrics.catalogue.usage import (
 from otel_pi.telemetry.metrics.increments import Increments
 from otel_pi.telemetry.metrics.labels import Slots
 from otel_pi.telemetry.metrics.metric import Metric
-from otel_pi.telemetry.stream import Advance, StreamReader
+from otel_pi.telemetry.stream import Advance, StreamReader, Stretch
 
 FACTS_PER_COMMIT = 20_000
 
@@ -66,20 +66,35 @@ class Meter(ABC):
             with self._ledger.writing():
                 if self._stream.cursor is None or self._must_wait():
                     return False
-                increments, late = Increments(), Increments()
                 settled = meta.read(self._ledger).settled
-                history_end = deltas.first_time(self._ledger)
                 advance = self._stream.read(settled, now, FACTS_PER_COMMIT)
-                for session, facts, steps in advance.stretches if advance else ():
-                    is_late = bool(facts) and max(fact.at for fact in facts) < history_end
-                    self._count(late if is_late else increments, session, facts, steps)
-                if late:
-                    with deltas.left_out(self._ledger):
-                        self._store(late, is_history=False)
-                self._store(increments, is_history=False)
+                self._add(advance.stretches if advance else ())
                 if advance:
                     self._stream.commit(advance)
         return True
+
+    def _add(self, stretches: Iterable[Stretch]) -> None:
+        """What happened before the first push of deltas has turned up late, and goes in none."""
+        first_push, late, new = deltas.first_time(self._ledger), Increments(), Increments()
+        for session, facts, steps in stretches:
+            for into, is_late in ((late, True), (new, False)):
+                its_facts = [fact for fact in facts if (fact.at < first_push) is is_late]
+                its_steps = [step for step in steps if (step.end < first_push) is is_late]
+                self._count(into, session, its_facts, its_steps)
+        for session in self._take_sessions(is_history=False):
+            into = late if session.started < first_push else new
+            into.count(SESSIONS, (session.agent, session.project))
+        if late:
+            with deltas.left_out(self._ledger):
+                self._store_late(late)
+        self._store(new, is_history=False)
+
+    def _take_sessions(self, is_history: bool) -> Iterable[Session]:
+        """Those that this meter has yet to count."""
+        return ()
+
+    def _store_late(self, late: Increments) -> None:
+        self._store(late, is_history=False)
 
     def _has_work(self, now: int) -> bool:
         with self._ledger.reading():
@@ -104,6 +119,8 @@ class Meter(ABC):
             if self._stream.cursor is None and is_current:
                 for pool, value in recent:
                     self._slots.slot(pool, value)
+                for session in self._take_sessions(is_history=True):
+                    increments.count(SESSIONS, (session.agent, session.project))
                 self._store(increments, is_history=True)
                 self._stream.commit(advance)
             return self._stream.cursor is not None
@@ -145,19 +162,36 @@ class UsageMeter(Meter):
         count_facts(increments, session, facts, rates.StoredTariff(self._ledger))
         count_steps(increments, session, steps)
 
-    def _store(self, increments: Increments, is_history: bool) -> None:
-        ledger = self._ledger
-        with meta.changing(ledger) as values:
-            for session in sessions.newer_than(
-                ledger, 0 if is_history else values.metered_sessions
-            ):
-                increments.count(SESSIONS, (session.agent, session.project))
-            series.add(ledger, increments.fitted(self._slots))
-            if increments.has_estimates or values.repriced:
-                self._raise_estimates()
-            values.metered_sessions, values.repriced = sessions.last_number(ledger), False
+    def _take_sessions(self, is_history: bool) -> Iterable[Session]:
+        with meta.changing(self._ledger) as values:
+            counted = 0 if is_history else values.metered_sessions
+            values.metered_sessions = sessions.last_number(self._ledger)
+        return sessions.newer_than(self._ledger, counted)
 
-    def _raise_estimates(self) -> None:
+    def _store(self, increments: Increments, is_history: bool) -> None:
+        series.add(self._ledger, increments.fitted(self._slots))
+        if increments.estimates or meta.read(self._ledger).repriced:
+            self._raise_estimates(self._estimate_rises())
+            with meta.changing(self._ledger) as values:
+                values.repriced = False
+
+    def _store_late(self, late: Increments) -> None:
+        series.add(self._ledger, late.fitted(self._slots))
+        if not late.estimates:
+            return
+        own: dict[Labels, float] = defaultdict(float)
+        for labels, usd in late.estimates.items():
+            own[self._slots.fit(COST, labels)] += usd
+        rises = self._estimate_rises()
+        self._raise_estimates({s: min(rises[s], usd) for s, usd in own.items() if s in rises})
+        # The rest of the rises is new spend, which `_store` adds once it finds this mark.
+        with meta.changing(self._ledger) as values:
+            values.repriced = True
+
+    def _raise_estimates(self, rises: Mapping[Labels, float]) -> None:
+        series.add(self._ledger, {(COST, labels): Series(rise) for labels, rise in rises.items()})
+
+    def _estimate_rises(self) -> dict[Labels, float]:
         """Rates can fall and a counter cannot, so each model keeps its high-water mark."""
         current: dict[Labels, float] = defaultdict(float)
         by_labels = lifetime_costs.by_names(self._ledger)
@@ -166,8 +200,7 @@ class UsageMeter(Meter):
             current[self._slots.fit(COST, labels)] += by_labels[labels]
         counted = {labels: one.value for labels, one in series.load(self._ledger, COST).items()}
         found = high_water.rises(current, counted, lambda s: COST.pick(s, "provider", "model"))
-        rises = {labels: rise for labels, rise in found.items() if _is_estimated(labels)}
-        series.add(self._ledger, {(COST, labels): Series(rise) for labels, rise in rises.items()})
+        return {labels: rise for labels, rise in found.items() if _is_estimated(labels)}
 
 
 def _is_estimated(labels: Labels) -> bool:

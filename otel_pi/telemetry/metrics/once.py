@@ -24,7 +24,7 @@ def count_all(ingest: Ingest) -> None:
     analyse(accounts, EVERYTHING)
 
 
-def snapshot_once(ingest: Ingest, more_gauges: MoreGauges = lambda *_: ()) -> Snapshot:
+def snapshot_once(ingest: Ingest, more_gauges: MoreGauges) -> Snapshot:
     count_all(ingest)
     accounts = accounts_of(ingest)
     snapshots = Snapshots(

@@ -50,7 +50,9 @@ class ContentReader:
                 message = values.table(values.table(values.parse(line.json)).get("message"))
                 if fact and (record := wanted.pop(fact.key, None)):
                     record.attributes |= _attributes(message, inputs, arguments)
-                    self._remember(path, max(lines.block_offset - BLOCK_BYTES, 0))
+                    # Not at a result, which would leave earlier ones out of the next input.
+                    if message.get("role") == "assistant":
+                        self._remember(path, max(lines.block_offset - BLOCK_BYTES, 0))
                 if message.get("role") == "assistant":
                     blocks = values.tables(message.get("content"))
                     inputs, arguments = [], {str(b.get("id")): b.get("arguments") for b in blocks}

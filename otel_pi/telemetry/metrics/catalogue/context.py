@@ -52,10 +52,10 @@ def context_gauges(
         return
     yield CONTEXT_STATIC, labels, sum(share.tokens for share in context.static)
     if settings.attribution != "off":
-        for origin, tokens in folded(
+        for part, tokens in folded(
             _footprint(context.static, settings), room, [{1}, {1, 2}]
         ).items():
-            yield CONTEXT_FOOTPRINT, (*labels, *origin), tokens
+            yield CONTEXT_FOOTPRINT, (*labels, *part), tokens
 
 
 def _footprint(largest_first: Iterable[Share], settings: Settings) -> Sums:

@@ -217,10 +217,13 @@ def count_days(
     project, count = (session.agent, session.project), increments.count_on_day
     for _, of_quarter in groupby(facts, lambda fact: fact.at // clock.QUARTER):
         together = list(of_quarter)
-        for origin, tokens in read_in(together):
-            count(DAY_SOURCE_TOKENS, together[0].at, (*project, *origin), tokens)
+        for read_from, tokens in read_in(together):
+            count(DAY_SOURCE_TOKENS, together[0].at, (*project, *read_from), tokens)
+    # The session's own model is its latest, which a past step may not have run under.
+    replies = (s.call for s in steps if type(s) is CallStep and s.call.kind == ASSISTANT)
+    replying = next((reply.model for reply in replies), session.model)
     for step in steps:
-        at, seconds, model = step.end, max(step.end - step.start, 0) / clock.SECOND, session.model
+        at, seconds, model = step.end, max(step.end - step.start, 0) / clock.SECOND, replying
         events = [("anomaly", anomaly.rule) for anomaly in step.anomalies]
         if type(step) is ToolStep:
             tool = step.tool
@@ -231,6 +234,7 @@ def count_days(
         elif type(step) is CallStep:
             call, model = step.call, step.call.model
             if call.kind == ASSISTANT:
+                replying = model
                 count(DAY_REQUESTS, at, (*project, model, call.error * (call.stop == "error")))
                 count(DAY_REQUEST_TIME, at, (*project, model), seconds)
             events += [("retry", "")] * step.is_retry

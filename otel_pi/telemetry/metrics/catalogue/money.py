@@ -73,7 +73,7 @@ def spend_by_window(accounts: Accounts, slots: Slots, now: int) -> WindowedSpend
 
 
 def _within(spend: WindowedSpend, most: int) -> WindowedSpend:
-    """Those that cost least this month fold, as they would in a counter."""
+    """Those that cost least in all windows together fold, as they would in a counter."""
     if len(spend) <= most:
         return spend
     costs = {labels: sum(t.cost for t in by_window.values()) for labels, by_window in spend.items()}

@@ -84,7 +84,8 @@ def count_facts(
             count(NESTED_COST, (*project, row.tool), row.cost)
         if row.pricing == "reported":
             count(COST, (*model, row.kind, row.pricing), row.cost)
-        increments.has_estimates |= row.pricing == "estimated"
+        elif row.pricing == "estimated":
+            increments.estimates[*model, row.kind, row.pricing] += row.cost
         for metric, amount in (
             (UNPRICED_CALLS, row.unpriced_calls),
             (INCOMPLETE_CALLS, row.incomplete_calls),
@@ -102,5 +103,5 @@ def count_facts(
 
 
 def count_sources(increments: Increments, session: Session, facts: Sequence[Fact]) -> None:
-    for origin, tokens in read_in(facts):
-        increments.count_source(SOURCE_TOKENS, (session.agent, session.project), origin, tokens)
+    for read_from, tokens in read_in(facts):
+        increments.count_source(SOURCE_TOKENS, (session.agent, session.project), read_from, tokens)
