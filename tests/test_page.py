@@ -16,8 +16,10 @@ from otel_pi import clock
 from otel_pi.queries import effort
 from otel_pi.queries.accounts import accounts_of
 from otel_pi.queries.dates import period_between
+from otel_pi.service.health import without_home
 from otel_pi.service.web.access import is_local
 from otel_pi.service.web.page import overview
+from otel_pi.service.web.page.chart import Column, Slice, chart_of, round_dollars
 from otel_pi.service.web.page.desk import Desk
 from otel_pi.service.web.page.replies import reply_to
 from otel_pi.service.web.visit import TooSlowError, Visit
@@ -142,6 +144,7 @@ def test_the_bare_address_is_for_the_recent_weeks_if_they_have_any_usage(books, 
         ("/?since=today&until=2020-01-01", 400, "since today is not before until 2020-01-01"),
         ("/?tag=client", 400, "tag takes KEY=VALUE"),
         ("/?stack=colour", 400, "stack is one of project, model, cause, not 'colour'"),
+        ("/?cause=bogus&cause=output", 400, "not 'bogus'"),
         ("/?sessions=many", 400, "sessions is a whole number"),
         ("/?session=%00", 400, "session holds a NUL character"),
         ("/?format=xml", 400, "format is one of csv, json"),
@@ -159,6 +162,16 @@ def test_a_wrong_address_gets_a_helpful_page(books, page, address, status, said)
     found, html = page(address)
     assert found == status
     assert said in words(html)
+
+
+def test_each_tick_of_a_cost_axis_says_its_own_amount():
+    chart = chart_of([Column("", "", [Slice("", "", 0.018)])], str, round_dollars)
+    assert [said for _, said in chart.ticks] == ["$0", "$0.005", "$0.01", "$0.015", "$0.02"]
+
+
+def test_only_a_path_that_starts_in_the_home_is_shortened(monkeypatch):
+    monkeypatch.setenv("HOME", "/ann")
+    assert without_home("/ann/a and /backup/ann/b") == "~/a and /backup/ann/b"
 
 
 def test_now_shows_trouble_and_measures_a_budget_against_its_block_limit(books, page):

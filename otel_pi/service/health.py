@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import time
 
 from otel_pi.text import printable
@@ -67,5 +68,5 @@ class Health:
 
 def without_home(message: str) -> str:
     """For a message that others may see."""
-    home = os.path.expanduser("~")
-    return printable(message.replace(home + os.sep, "~" + os.sep))
+    home = re.escape(os.path.expanduser("~"))
+    return printable(re.sub(rf"(?<![\w./-]){home}/", "~/", message))

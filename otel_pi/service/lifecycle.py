@@ -115,10 +115,6 @@ class Service:
 
 
 async def _cancel_on_signal(scope: anyio.CancelScope, task_status: TaskStatus[None]) -> None:
-    if sys.platform == "win32":
-        # There are no signal receivers there; Ctrl-C arrives as KeyboardInterrupt.
-        task_status.started()
-        return
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         task_status.started()
         await anext(signals)

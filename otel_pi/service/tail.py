@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import aiofiles
-from anyio import Event, move_on_after, sleep
+from anyio import BrokenResourceError, Event, move_on_after, sleep
 
 from otel_pi import clock, limits
 from otel_pi.errors import UserError
@@ -66,7 +66,7 @@ class Tail:
         snapshots: Snapshots,
         health: Health,
         settings: CurrentSettings,
-        look_out: Callable[[Accounts, int], None] = lambda *_: None,
+        look_out: Callable[[Accounts, int], None],
     ) -> None:
         """`look_out` ends each pass, and is given the accounts and the time."""
         self._look_out = look_out
@@ -105,7 +105,7 @@ class Tail:
                 try:
                     await do_apart("detail", self._ingest)
                     self._health.solved(DETAIL)
-                except UserError as error:
+                except (UserError, OSError, BrokenResourceError) as error:
                     self._health.problem(DETAIL, f"anomalies and spans have to wait: {error}")
                     await sleep(DETAIL_RETRY_SECONDS)
             await self.passed.wait()

@@ -42,15 +42,19 @@ class Address:
         return "".join(self.all(name)[-1:])
 
     def choice(self, name: str, choices: Sequence[str]) -> str:
-        if (value := self.one(name)) and value not in choices:
-            raise UserError(f"{name} is one of {', '.join(choices)}, not {value!r}")
-        return value
+        for value in self.all(name):
+            if value not in choices:
+                raise UserError(f"{name} is one of {', '.join(choices)}, not {value!r}")
+        return self.one(name)
 
     def number(self, name: str) -> int | None:
         value = self.one(name)
         if value and not re.fullmatch(r"-?[0-9]{1,15}", value):
             raise UserError(f"{name} is a whole number, not {value!r}")
         return int(value) if value else None
+
+    def without_empty(self) -> "Address":
+        return Address(self.path, [(name, value) for name, value in self.parameters if value])
 
     def but(self, **changes: str | int | None) -> "Address":
         """None takes a parameter out."""

@@ -61,4 +61,6 @@ def round_count(count: float) -> str:
 def round_dollars(amount: float) -> str:
     if amount >= 1 and amount == round(amount):
         return f"${amount:,.0f}"
-    return f"${amount:.2f}" if amount >= 0.01 else f"${amount:.9f}".rstrip("0").removesuffix(".")
+    if round(amount, 2) == round(amount, 9) > 0:
+        return f"${amount:.2f}"
+    return f"${amount:.9f}".rstrip("0").removesuffix(".")

@@ -69,6 +69,7 @@ _environment.filters |= {
     "prose": _prose,
     "sentence": _sentence,
     "session_path": paths.session_path,
+    "session_title": lambda session: session.name or f"Session {text.short_id(session.id)}",
     "share": tables.share,
     "short_id": text.short_id,
     "signed": why.signed,

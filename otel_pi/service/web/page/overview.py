@@ -100,7 +100,7 @@ def _address(accounts: Accounts, visit: Visit) -> Address:
     private = {*FILTERS, "cause"} - {*PUBLIC_FILTERS}
     if not visit.shows_names and any(map(given.all, private)):
         raise only_for_this_machine("Sessions, branches, tags and causes")
-    here = Address(visit.path, [(name, value) for name, value in visit.query if value])
+    here = Address(visit.path, visit.query).without_empty()
     if any(name in ("since", "until", *FILTERS) for name, _ in visit.query):
         return here.but(since=here.one("since"))
     is_in_use = total(accounts, Selection(period_between(USUAL_SINCE, None))).calls

@@ -65,7 +65,7 @@ def _unready(visit: Visit, title: str, cause: str) -> PageReply:
 def _bad_address(visit: Visit, error: UserError) -> RefusalError:
     # Here the flags of the command line go without their dashes.
     cause = re.sub(r"(?<!\S)--(since|until|tag)\b", r"\1", str(error))
-    address = Address(visit.path, [(name, value) for name, value in visit.query if value])
+    address = Address(visit.path, visit.query).without_empty()
     named = [(name, value) for name, value in address.parameters if value in cause or name in cause]
     links = [(f"Try without {name}={value}", address.without(name, value)) for name, value in named]
     return RefusalError(400, "That address does not work", cause, links[:5])
