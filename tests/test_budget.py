@@ -144,7 +144,6 @@ def config(home, monkeypatch):
     "layout",
     [
         "",
-        "[budget]\ndaily = false\n",
         "[budget]\ndaily = {warn = 1}\n",
         "budget = {daily = {warn = 1}}\n",
         "budget.daily.warn = 1\nport = 1\n",
@@ -183,6 +182,27 @@ def test_a_bad_set_changes_nothing(config, words, cause):
     with pytest.raises(UserError, match=cause):
         changes.set_values(str(config), words.split())
     assert config.read_text() == ""
+
+
+@pytest.mark.parametrize("by_command", [False, True])
+def test_one_level_of_a_scope_that_was_off_brings_no_other_back(home, by_command):
+    home.configure("[budget]\ndaily = false\n")
+    if by_command:
+        home.run("budget", "set", "daily.warn=5")
+    else:
+        home.env["OTEL_PI_BUDGET_DAILY_WARN"] = "5"
+
+    assert home.json("budget")["limits_usd"]["daily"] == {
+        "warn": 5,
+        "downgrade": None,
+        "block": None,
+    }
+
+
+def test_a_variable_turns_a_scope_off(home):
+    limits = home.json("budget", env={"OTEL_PI_BUDGET_DAILY": "false"})["limits_usd"]
+    assert (set(limits["daily"].values()), limits["monthly"]["block"]) == ({None}, 500)
+    assert "OTEL_PI_BUDGET_DAILY_BLOCK" in home.refusal("budget", env={"OTEL_PI_BUDGET_DAILY": "5"})
 
 
 def test_install_asks_at_a_terminal_before_an_exceeded_limit_applies(home):

@@ -51,6 +51,12 @@ def test_a_bad_setting_and_a_taken_port_are_faults_but_our_own_sidecar_is_not(ho
     assert "their defaults" not in home.run("doctor", check=False).stdout
 
 
+def test_the_credentials_of_the_price_list_never_show(home):
+    home.configure('[price_list]\nurl = "https://me:SECRET@127.0.0.1/prices.json?token=SECRET"')
+    shown = home.run("doctor", "--json", check=False).stdout
+    assert ("127.0.0.1/prices.json" in shown, "SECRET" in shown) == (True, False)
+
+
 def test_it_makes_a_real_round_trip_that_stores_nothing(home, idle_receiver):
     receiver = idle_receiver.start()
     assert examine(home, **receiver.env)["lines"].count(": accepted") == 2

@@ -24,6 +24,11 @@ def everywhere(home):
         ('[pricing."acme/large"]\ninput = 1\noutput = 1', 5),
         ('[pricing."acme/large"]\ninput = 1\noutput = 1\noverride = true', 2),
         ('[pricing."acme/large"]\ninput = 1\noutput = 1\noverride = true\nmultiplier = 3', 6),
+        (
+            '[pricing."*"]\noverride = true\n[pricing."acme/large"]\ninput = 1\noutput = 1\n'
+            '[pricing."acme/*"]\noverride = false',
+            5,
+        ),
         ('[pricing."other/*"]\nmultiplier = 0.5', 4),
     ],
 )

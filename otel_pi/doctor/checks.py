@@ -187,7 +187,8 @@ def settings_with_origins(settings: Settings) -> list[dict[str, object]]:
     for key, _ in fields():
         in_file = _at(written, key) is not None
         value = _at(values, key)
-        origin = variables.get(key) or ("config file" if in_file else "default")
+        variable = variables.get(key) or variables.get(key[:-1])
+        origin = variable or ("config file" if in_file else "default")
         found.append({"name": ".".join(key), "value": value, "origin": origin})
     return found
 

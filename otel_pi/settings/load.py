@@ -9,6 +9,7 @@ import msgspec
 from msgspec import inspect
 
 from otel_pi.errors import UserError
+from otel_pi.settings.budget import LEVELS, SCOPES
 from otel_pi.settings.prices import Price, fault_in, respelled, snake_case
 from otel_pi.settings.schema import Settings
 
@@ -55,10 +56,12 @@ def load_settings(flags: Mapping[str, object] | None = None, path: str | None = 
 
 
 def table_at(table: Any, key: Key, new: Callable[[], object] = dict) -> Any:
-    """The table at `key`, made if it is missing or switched off."""
+    """The table at `key`, made if it is missing. A scope that was off gets no default levels."""
     for part in key:
-        if not isinstance(table.get(part), dict):
+        if not isinstance(found := table.get(part), dict):
             table[part] = new()
+            if found is False and part in SCOPES:
+                table[part].update(dict.fromkeys(LEVELS, False))
         table = table[part]
     return table
 
@@ -134,7 +137,12 @@ def environment_overrides() -> Iterator[tuple[str, Key, object]]:
     names = [*OTHER_VARIABLES, *(name for name in os.environ if name.startswith(PREFIX))]
     given = [name for name in names if os.environ.get(name)]
     known = {variable_for(key): (key, field) for key, field in fields()} if given else {}
-    for name in given:
+    scopes = {variable_for(("budget", scope)): ("budget", scope) for scope in SCOPES}
+    for name in filter(scopes.__contains__, given):
+        if os.environ[name].strip().lower() not in ("false", "off", "0"):
+            raise UserError(f"{name} can only be false; a limit is set by {name}_BLOCK or the like")
+        yield name, scopes[name], False
+    for name in (name for name in given if name not in scopes):
         if found := known.get(OTHER_VARIABLES.get(name, name)):
             key, field = found
             yield name, key, parse_value(_in_our_words(name), field)

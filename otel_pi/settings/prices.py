@@ -46,7 +46,7 @@ class Price(CacheRates, kw_only=True):
     def __post_init__(self) -> None:
         if self.alias and self.has_rates:
             raise ValueError("a price has either rates or an `alias`, not both")
-        if not self.has_rates and (self.alias or self.override or self.multiplier is not None):
+        if not self.has_rates and (self.alias or (self.override, self.multiplier) != (None, None)):
             return
         if self.input is None or self.output is None:
             raise ValueError(

@@ -1,5 +1,6 @@
 """Every setting, with its default. The reference in `docs/` is generated from here."""
 
+import re
 import sys
 from typing import Annotated, Literal
 
@@ -97,7 +98,9 @@ class Settings(Section, kw_only=True):
 
     def without_secrets(self) -> "Settings":
         named = [self.notify.name_of(url) for url in self.notify.urls]
-        return structs.replace(self, notify=Notify(urls=named))
+        url = self.price_list.url and re.sub(r"(?<=//)[^/]*@|\?.*", "", self.price_list.url)
+        price_list = structs.replace(self.price_list, url=url)
+        return structs.replace(self, notify=Notify(urls=named), price_list=price_list)
 
     def __post_init__(self) -> None:
         check_tags(self.tags)
