@@ -71,6 +71,20 @@ def test_calls_that_merely_look_alike_stay_two(books, folder, tokens, began, mod
     assert books.report()["totals"]["cost_usd"] == 2.5
 
 
+def test_usage_appended_for_a_child_whose_file_was_overwritten_counts_once(books, folder):
+    parent = folder.session()
+    parent.reply(1, 0.1, calls=["consult"])
+    first = Session(books.root / "logs", at=parent.at + 1, name="worker.jsonl")
+    first.run(500, 2, model="small")
+    books.report()
+    parent.at = first.at
+    parent.result(usage=usage(500, 2))
+    first.path.unlink()
+    Session(books.root / "logs", at=parent.at + 1, name="worker.jsonl").run(700, 3, model="small")
+
+    assert books.report()["totals"]["cost_usd"] == 5.1
+
+
 def test_one_child_is_not_taken_for_two_equal_appends(books, folder):
     parent, _ = start_delegating(folder)
     for _ in range(2):
@@ -170,6 +184,16 @@ def test_clones_and_worktrees_are_one_project_and_namesakes_are_two(home):
     )
     assert found == {"acme/api": 7, "globex/api": 8, "shop": 16}
     assert b"user:key" not in home.ledger.read_bytes()
+
+
+def test_a_name_that_needs_its_host_can_be_excluded_but_not_by_the_host_alone(home):
+    home.configure('exclude = ["one.example/acme/api", "two*"]')
+    found = spend_in(
+        home,
+        one=repository(home.path / "a/api", "git@one.example:acme/api.git"),
+        two=repository(home.path / "b/api", "git@two.example:acme/api.git"),
+    )
+    assert found == {"api": 2}
 
 
 def test_forget_takes_one_of_two_namesakes_and_never_both(home):

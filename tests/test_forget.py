@@ -45,6 +45,15 @@ def test_a_project_goes_but_its_later_sessions_count(home):
     assert home.metrics().by("pi_tokens_total", "project") == {"shop": 1, "blog": 20}
 
 
+def test_it_says_so_before_it_asks_if_another_projects_report_will_stay(home):
+    parent = home.session()
+    home.session(parent.stem, at=parent.at + 1, cwd="/work/lib").reply(100)
+
+    for project, is_told in (("lib", True), ("shop", False)):
+        asked = home.run("forget", "--project", project, check=False)
+        assert ("stays in the totals" in asked.stdout) == is_told
+
+
 def test_before_a_date_keeps_the_rest_of_a_session_and_of_a_subagents_run(home):
     def poll(tokens):
         session.use("subagent_status", {"task": {"id": "subtask_1", "usage": flat(tokens)}})

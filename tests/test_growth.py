@@ -14,6 +14,7 @@ from otel_pi import clock
 from otel_pi.ingest import catch_up
 from otel_pi.ingest.follow import Follower
 from otel_pi.ingest.jobs import every_job, likely_job, no_job
+from otel_pi.ingest.second_read import read_again
 from otel_pi.ledger import derived, files, lifetime_costs, pending, rates
 from otel_pi.ledger.settle import settle
 from otel_pi.queries.accounts import accounts_of
@@ -163,6 +164,24 @@ def test_a_large_read_leaves_no_second_one_where_it_is_asked_for_detail(
     books.ingest.in_detail = choice
     books.ingest.catch_up()
     assert {ids[path] for path, _ in files.to_read_again(books.ledger)} == left
+
+
+@pytest.mark.parametrize("is_read_by_another", [False, True])
+def test_a_file_that_was_away_for_its_second_read_gets_it_later(
+    books, monkeypatch, is_read_by_another
+):
+    monkeypatch.setattr(catch_up, "DETAILED_BYTES", 0)
+    Session(books.root).use("read", text="four" * 100)
+    books.ingest.catch_up()
+    away = books.root.rename(books.folder / "away")
+    with closing(Books(books.folder)) as other:
+        read_again((other if is_read_by_another else books).ingest)
+    assert not files.awaits_second_read(books.ledger)
+    if is_read_by_another:
+        books.ingest.catch_up()
+    away.rename(books.root)
+
+    assert counter_sum(books.counters(), "pi_source_tokens_total") == 100
 
 
 def test_a_line_takes_no_more_work_after_many_that_were_read_one_by_one(books):

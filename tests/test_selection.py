@@ -139,6 +139,11 @@ def test_a_bad_grouping_is_a_mistake_in_the_arguments(shop, by):
     assert shop.run("report", "--by", by, check=False).returncode == 2
 
 
+@pytest.mark.parametrize("glob", ["[!s]*", "[^s]*"])
+def test_a_negated_set_in_a_glob_means_what_it_does_in_a_shell(shop, glob):
+    assert shop.totals("--project", glob)["cost_usd"] == 4
+
+
 def test_a_table_has_its_range_its_subtotals_and_a_mark_on_what_the_range_cuts(shop):
     arguments = "--by", "week", "--by", "client", "--since", "2026-08-26", "--until", "2026-08-31"
     lines = shop.run("report", *arguments).stdout.splitlines()

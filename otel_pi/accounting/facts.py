@@ -19,6 +19,9 @@ TOOL = "tool"
 SUBAGENT = "subagent"
 DELEGATED_KINDS = (TOOL, SUBAGENT)
 
+# USD per million tokens of each type, or None for one that the file has not shown.
+RecordedRates = tuple[float | None, float | None, float | None, float | None]
+
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -106,8 +109,8 @@ class StartPart(Struct, array_like=True, omit_defaults=True, gc=False):
 class CallDetail(Struct, array_like=True, omit_defaults=True, gc=False):
     """What only a pass over the whole file, copied history included, can tell of a call."""
 
-    # As recorded, in USD per million tokens of each type. None where the file does not tell.
-    rates: tuple[float | None, float | None, float | None, float | None] | None = None
+    # None where the file does not tell.
+    rates: RecordedRates | None = None
     miss: Miss | None = None
     # On the session's first request, and on the first after each change.
     start: list[StartPart] | None = None
@@ -150,7 +153,7 @@ class Call(BaseFact, tag=0):
     derived: bool = False
     # The usage is there, but holds only zeros.
     all_zero: bool = False
-    # The branch, model or thinking level changed since the reply before. From the detail pass.
+    # From the detail pass: the model, the thinking level or the place in Pi's tree has changed.
     rebased: bool = False
     observed: Observed | None = None
     # The git branch of its moment, where known.
@@ -181,6 +184,10 @@ class Call(BaseFact, tag=0):
     @property
     def failed(self) -> bool:
         return self.stop in ("error", "aborted")
+
+    @property
+    def calls_tools(self) -> bool:
+        return (self.tool_calls > 0 or self.stop == "toolUse") and not self.failed
 
     @property
     def phantom(self) -> bool:
@@ -229,14 +236,14 @@ class Statement(BaseFact, tag=4):
     """What a parent says about delegated work: a running total, a claim on a file, or both."""
 
     source: str = ""
-    # Runs of one group share child files.
+    # The attempts of one group share child files.
     group: str = ""
-    # Statements of one run are cumulative.
+    # One attempt of a subagent, whose statements are cumulative.
     run: str = ""
     spend: Spend = NOTHING
     # The link key by which a child is recognised; see `delegation.tree`.
     claim: str = ""
-    # A file, folder or glob outside the roots that has to be followed.
+    # A file or folder outside the roots to follow, or what its source's `locate` turns into one.
     follow: str = ""
     # Which children repeat the statement's figures; see `delegation.reconcile`.
     covers: Literal["members", "descendants", "children", "source"] = "members"

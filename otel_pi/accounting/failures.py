@@ -5,11 +5,18 @@ import re
 OTHER = "_OTHER"
 ABORTED = "aborted"
 
-# The first class that matches wins: an overflow is also a 400, and a quota error a 429.
+# The ways in which providers say that a prompt does not fit, as Pi knows them.
+_OVERFLOWS = (
+    r"too long|too many tokens|request_too_large|\b413\b|body exceeds|exceeds the limit of \d",
+    r"context.{0,12}(length|window|size)|(input|prompt|max) length|length of the messages",
+    r"token count.*exceeds|token limit",
+)
+# The first class that matches wins: a quota error is also a 429, a rate limit may speak of too many
+# tokens, and an overflow is also a 400. A rate limit may link to a page for billing.
 CLASSES = {
-    "context_overflow": r"too long|context.{0,12}(length|window|size)|too many tokens|\b413\b",
-    "quota": r"quota|credit balance|billing|usage limit|^402\b",
-    "rate_limit": r"^429\b|rate.?limit|too many requests",
+    "quota": r"quota|credit balance|(?<!/)billing|usage limit|^402\b",
+    "rate_limit": r"^429\b|rate.?limit|too many requests|throttl",
+    "context_overflow": "|".join(_OVERFLOWS),
     "overloaded": r"^529\b|overloaded",
     "auth": r"^40[13]\b|unauthori[sz]ed|authentication|api.key|forbidden",
     "timeout": r"^(408|504)\b|timed? ?out",

@@ -11,8 +11,6 @@ from otel_pi.clock import DAY
 Pricing = Literal["reported", "estimated", "unpriced"]
 # USD per million tokens of input, output, cache reads and cache writes.
 TypeRates = tuple[float, float, float, float]
-# None for a type that the file has not shown.
-RecordedRates = tuple[float | None, float | None, float | None, float | None]
 
 
 class Rates(Struct, frozen=True, omit_defaults=True):

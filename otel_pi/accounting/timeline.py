@@ -252,7 +252,7 @@ class Timeline:
             step.window = self._window(reply)
             self._watch.reply(step)
             self._steps.append(step)
-        if (reply.tool_calls or reply.stop == "toolUse") and not reply.failed:
+        if reply.calls_tools:
             run.phase = "working"
         else:
             run.phase = "answered"

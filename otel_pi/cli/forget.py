@@ -54,6 +54,9 @@ def forget(
         summary = f"{dollars(removed.cost_usd)} and {compact(removed.tokens.spend.tokens)} tokens"
         summary = f"{removal.what}: {summary} in {counted(removed.sessions, 'session')}"
         click.echo(printable(f"To be forgotten: {summary}."), err=as_json)
+        if removal.has_outside_parent:
+            stays = "What other projects' sessions reported for subagents here stays in the totals."
+            click.echo(stays, err=as_json)
         if not yes:
             click.confirm("This cannot be undone. Go on?", abort=True, err=True)
         erase(ingest.ledger, removal)

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from otel_pi.accounting.delegation.values import Json
-
-TYPES = ("input", "output", "cacheRead", "cacheWrite")
+from otel_pi.sessions.entries import TOKEN_FIELDS
 
 
 class Model(NamedTuple):
@@ -61,8 +60,11 @@ class Writer:
 
     def usage(self, *counts: int) -> Json:
         costs = [count * rate / 1e6 for count, rate in zip(counts, self.model.rates, strict=True)]
-        cost = dict(zip(TYPES, costs, strict=True)) | {"total": sum(costs)}
-        return dict(zip(TYPES, counts, strict=True)) | {"totalTokens": sum(counts), "cost": cost}
+        cost = dict(zip(TOKEN_FIELDS, costs, strict=True)) | {"total": sum(costs)}
+        return dict(zip(TOKEN_FIELDS, counts, strict=True)) | {
+            "totalTokens": sum(counts),
+            "cost": cost,
+        }
 
     def reply(self, calls: Sequence[Json] = (), error: str = "") -> str:
         fresh, output = self.rng.randrange(300, 2500), self.rng.randrange(40, 600)

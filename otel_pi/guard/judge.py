@@ -10,7 +10,7 @@ from otel_pi.accounting.prices import RateCard, Tariff, price
 from otel_pi.accounting.totals import Totals
 from otel_pi.guard import forecast, status_line
 from otel_pi.guard.job import JobFolder
-from otel_pi.guard.protocol import CheaperModel, PiModel, Question, Ruling, UserNotice
+from otel_pi.guard.protocol import DowngradeModel, PiModel, Question, Ruling, UserNotice
 from otel_pi.guard.standing import Standing
 from otel_pi.pricing.book import PriceBook, pi_card
 from otel_pi.pricing.sources import PUBLIC
@@ -156,7 +156,7 @@ class Case:
     def _key(self, breach: Breach) -> str:
         return f"{breach.limit} {self.scopes.periods[breach.limit.scope].since}"
 
-    def _downgrade(self, breach: Breach) -> CheaperModel | None:
+    def _downgrade(self, breach: Breach) -> DowngradeModel | None:
         asked, budget, target = self.asked, self.budget, self.target()
         if asked.model and budget.notify.downgrade and not asked.model.virtual:
             outcome = f"no cheaper model fits, so runs stay on {asked.model.name}"
@@ -166,7 +166,7 @@ class Case:
             if wanted and not any(wanted in (m.name, m.id) for m in asked.models):
                 outcome += f" (Pi has no usable model {wanted})"
             self.notice(f"{self._key(breach)} {outcome}", f"otel-pi: {breach}; {outcome}.")
-        return CheaperModel(provider=target.provider, id=target.id) if target else None
+        return DowngradeModel(provider=target.provider, id=target.id) if target else None
 
     def _note_missing_price(self) -> None:
         model, budget = self.asked.model, self.budget

@@ -105,7 +105,7 @@ class UserNotice(Answer, kw_only=True):
     text: str
 
 
-class CheaperModel(Answer, kw_only=True):
+class DowngradeModel(Answer, kw_only=True):
     provider: str
     id: str
 
@@ -133,7 +133,7 @@ class Ruling(Answer, kw_only=True):
     standing: str | UnsetType | None = UNSET
     quiet: bool | UnsetType = UNSET
     # For a downgrade.
-    target: CheaperModel | UnsetType | None = UNSET
+    target: DowngradeModel | UnsetType | None = UNSET
     # For a command or a summary: what to show, or what was wrong with the command.
     text: str | UnsetType = UNSET
     error: str | UnsetType = UNSET

@@ -76,6 +76,10 @@ class Ingest:
         saved, signature = self._stat_signatures.get(path), found.stat_signature
         return saved not in (signature, signature ^ self._globs_hash) and path not in self._failed
 
+    def put_off_second_read(self, path: str) -> None:
+        files.put_off_second_read(self.ledger, path)
+        self._stat_signatures.pop(path, None)
+
     def places_searched(self) -> str:
         return ", ".join(root.path for root in self.roots if root.reason != discover.SPOOL_REASON)
 
@@ -194,9 +198,9 @@ class Ingest:
         self._stat_signatures[path] = known.stat_signature
         if not self._is_changed(path, found):
             return None
-        from otel_pi.ingest.read import decode_cursor, saved_cursor
+        from otel_pi.ingest.read import offset_of, saved_cursor
 
-        grown = found.size - (decode_cursor(known.cursor).position.offset if known.cursor else 0)
+        grown = found.size - offset_of(known.cursor)
         cursor = saved_cursor(self.ledger, known.cursor, known.session)
         return Job(path, found, cursor, self.settings.exclude, grown if grown > 0 else found.size)
 
@@ -255,6 +259,9 @@ class Ingest:
             self.faults.note(path, cause, self.roots)
         if full:
             self.faults.after_full_scan([*self._failed, *scan.unreadable], self.roots, self.files)
+            # Should one come back, the ledger is asked, which may have missed its second read.
+            for path in self.files.keys() - scan.files.keys():
+                self._stat_signatures.pop(path, None)
             self.files = scan.files
         else:
             self.files |= scan.files

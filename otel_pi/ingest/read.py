@@ -50,6 +50,10 @@ class Reading(Struct, array_like=True, gc=False):
 decode_cursor = msgspec.msgpack.Decoder(Cursor).decode
 
 
+def offset_of(cursor: bytes | None) -> int:
+    return decode_cursor(cursor).position.offset if cursor else 0
+
+
 def cursor_at_start(session_id: str, cwd: str, started: int) -> bytes:
     """It says whose file this is, in case the header goes missing."""
     return msgspec.msgpack.encode(

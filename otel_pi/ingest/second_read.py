@@ -11,7 +11,7 @@ from otel_pi.accounting.detail import filled_in
 from otel_pi.accounting.facts import Statement
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.jobs import Job
-from otel_pi.ingest.read import Reading, decode_cursor, saved_cursor
+from otel_pi.ingest.read import Reading, offset_of, saved_cursor
 from otel_pi.ingest.record import judged_by_memory, record_facts, record_flaws, record_place
 from otel_pi.ingest.workers import read_all
 from otel_pi.ledger import files, meta, pending, rollups, segments, statements
@@ -62,7 +62,7 @@ def _plan(ingest: Ingest, sessions: Collection[int] | None) -> _Plan:
     if gone:
         with ledger.writing():
             for path in gone:
-                files.save_second_cursor(ledger, path, None)
+                ingest.put_off_second_read(path)
     return plan
 
 
@@ -71,6 +71,9 @@ def _record(ingest: Ingest, job: Job, reading: Reading, planned: KnownFile) -> N
     known = files.known(ledger, path)
     if known is None or known.second_cursor != planned.second_cursor:
         # Another process has done this part.
+        return
+    if reading.error:
+        ingest.put_off_second_read(path)
         return
     reading = judged_by_memory(ledger, job, reading)
     if reading.session is None:
@@ -83,7 +86,9 @@ def _record(ingest: Ingest, job: Job, reading: Reading, planned: KnownFile) -> N
         for packed in reading.parts:
             _fill_in(ingest, session, packed)
     record_flaws(ledger, path, session, reading.flaws)
-    is_behind = known.cursor != planned.cursor and _offset(known.cursor) > _offset(reading.cursor)
+    is_behind = known.cursor != planned.cursor and offset_of(known.cursor) > offset_of(
+        reading.cursor
+    )
     if is_behind or not reading.finished:
         files.save_second_cursor(ledger, path, reading.cursor)
     else:
@@ -107,7 +112,3 @@ def _fill_in(ingest: Ingest, session: int, packed: PackedFacts) -> None:
         statements.add(ledger, session, [fact for fact in owned if type(fact) is Statement])
         rollups.rebuild(ledger, session, ingest.tariff)
         pending.unsettle(ledger, [session])
-
-
-def _offset(cursor: bytes | None) -> int:
-    return decode_cursor(cursor).position.offset if cursor else 0

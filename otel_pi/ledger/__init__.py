@@ -1,1 +1,1 @@
-"""The ledger: one SQLite file that holds all state. This package holds all SQL."""
+"""The ledger: one SQLite file that holds all state. Only this package opens it."""

@@ -76,8 +76,9 @@ class _Search:
             known = self._calls_of(child)
             known[:] = [kept for kept in known if kept not in calls]
             self._used_up.update([] if known else [child])
-            if not sessions.get(ledger, child).source:
-                statements.add(ledger, parent, [_claim(call, files.paths_of(ledger, child)[0])])
+            # A child whose file another session has overwritten has no path left to be claimed by.
+            if not sessions.get(ledger, child).source and (paths := files.paths_of(ledger, child)):
+                statements.add(ledger, parent, [_claim(call, paths[0])])
         return bool(found)
 
     def _candidates(self, parent: int, appended: Appended, is_new: bool) -> Iterator[Candidate]:

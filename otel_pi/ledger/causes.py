@@ -1,4 +1,4 @@
-"""The `causes` table. It is made, and brought up to date, only when someone asks why."""
+"""The `causes` table. It is made when first needed, and renewed session by session."""
 
 from collections.abc import Sequence
 
@@ -34,13 +34,13 @@ def make_tables(ledger: Ledger) -> None:
             ledger.execute("CREATE TABLE analysed (session INTEGER PRIMARY KEY, signature INTEGER)")
 
 
-def outdated(ledger: Ledger, edition: int, only: str | None) -> dict[int, int]:
+def outdated(ledger: Ledger, basis: int, only: str | None) -> dict[int, int]:
     """Each such session's new signature. `only` is a JSON array of the sessions to look at."""
     among = "?1 IS NULL" if only is None else "session IN (SELECT value FROM json_each(?1))"
     query = f"SELECT session, signature FROM analysed WHERE {among}"
     stored = dict(ledger.execute(query, (only,)))
     rows = ledger.execute(_SIGNATURES.format(among), (only,))
-    current = dict.fromkeys(stored, 0) | {row[0]: identity(edition, *row) for row in rows}
+    current = dict.fromkeys(stored, 0) | {row[0]: identity(basis, *row) for row in rows}
     return {session: now for session, now in current.items() if stored.get(session) != now}
 
 

@@ -1,4 +1,4 @@
-"""One connection to the ledger's file, and transactions on it. `opening` is the way to get one."""
+"""One connection to the ledger's file, and transactions on it. `opening` makes or upgrades it."""
 
 import os
 import sqlite3

@@ -12,6 +12,8 @@ from otel_pi.sessions.names import before_archiving
 
 # A second cursor at the start of its file.
 FROM_THE_START = b""
+# In the place of the stat signature of a file that could not be had for its second read.
+_MISSED = -1
 # For all paths at once, `os.fsdecode` takes twice as long.
 _ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 
@@ -60,8 +62,9 @@ def save(ledger: Ledger, path: str, file: KnownFile) -> bool:
         before = session_at(ledger, path)
         ledger.execute(
             "UPDATE files SET session = ?2, stat_signature = ?3, cursor = ?4,"
-            " second_cursor = coalesce(second_cursor, ?5) WHERE path = ?1",
-            row,
+            " second_cursor = coalesce(second_cursor, ?5, iif(stat_signature = ?6, ?7, NULL))"
+            " WHERE path = ?1",
+            (*row, _MISSED, FROM_THE_START),
         )
     if before != file.session:
         pending.relink(ledger, [before, file.session])
@@ -87,6 +90,12 @@ def save_second_cursor(ledger: Ledger, path: str, cursor: bytes | None) -> None:
     """None says that the second read is over."""
     update = "UPDATE files SET second_cursor = ? WHERE path = ?"
     ledger.execute(update, (cursor, os.fsencode(path)))
+
+
+def put_off_second_read(ledger: Ledger, path: str) -> None:
+    """Nothing waits for it any longer. It is due again if the file is ever read again."""
+    update = "UPDATE files SET second_cursor = NULL, stat_signature = ? WHERE path = ?"
+    ledger.execute(update, (_MISSED, os.fsencode(path)))
 
 
 def paths_of(ledger: Ledger, session: int) -> list[str]:

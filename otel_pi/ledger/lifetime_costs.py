@@ -44,7 +44,7 @@ def _create(ledger: Ledger) -> None:
 
 
 def _added(session: str, row: str, source: str, sign: int = 1) -> str:
-    """A statement that adds rows of `spend`. The first two are names that `source` gives."""
+    """SQL that adds rows of `spend`. The first two are names that `source` gives."""
     return f"""
         INSERT INTO lifetime_costs ({_KEY}, cost, spend_rows)
         SELECT {session}.agent, {session}.project,

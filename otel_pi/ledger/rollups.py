@@ -36,6 +36,11 @@ class RollupTable(NamedTuple):
             f" PRIMARY KEY ({', '.join(self.key)})) WITHOUT ROWID"
         )
 
+    def sessions_at(self, ledger: Ledger, moment: int) -> list[int]:
+        """Those with a row in that quarter hour."""
+        query = f"SELECT DISTINCT session FROM {self.name} WHERE quarter = ?"
+        return ledger.column(query, moment // QUARTER)
+
     def upsert(self) -> str:
         sums = (name for name in self.row.__struct_fields__ if name not in self.key)
         added = ", ".join(f"{name} = {name} + excluded.{name}" for name in sums)

@@ -18,6 +18,7 @@ from otel_pi.accounting.facts import identity
 from otel_pi.clock import QUARTER
 from otel_pi.ledger import causes, sessions
 from otel_pi.ledger.database import json_array
+from otel_pi.ledger.rollups import SPEND
 from otel_pi.progress import Progress, no_progress
 from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.answers import Answer, usd
@@ -78,27 +79,25 @@ def outdated_sessions(accounts: Accounts, selection: Selection) -> list[int]:
     only = None if selection.sessions is None else json_array(selection.sessions)
     causes.make_tables(accounts.ledger)
     with accounts.ledger.reading():
-        return list(causes.outdated(accounts.ledger, _edition(accounts), only))
+        return list(causes.outdated(accounts.ledger, _basis(accounts), only))
 
 
-def _edition(accounts: Accounts) -> int:
+def _basis(accounts: Accounts) -> int:
     return identity(accounts.prices.edition, accounts.settings.anomalies)
 
 
 def analyse(accounts: Accounts, selection: Selection, progress: Progress = no_progress) -> None:
     """Bring the causes up to date. It has to come first, outside any transaction."""
-    ledger, edition = accounts.ledger, _edition(accounts)
+    ledger, basis = accounts.ledger, _basis(accounts)
     stale = outdated_sessions(accounts, selection)
     for start in range(0, len(stale), SESSIONS_PER_COMMIT):
         with ledger.reading():
-            batch = causes.outdated(
-                ledger, edition, json_array(stale[start:][:SESSIONS_PER_COMMIT])
-            )
+            batch = causes.outdated(ledger, basis, json_array(stale[start:][:SESSIONS_PER_COMMIT]))
             rows = {session: _rows_of(accounts, session) for session in batch}
         with ledger.writing():
             # `forget` may have come in between, and what it removed must not be put back.
             causes.make_tables(ledger)
-            for session, signature in causes.outdated(ledger, edition, json_array(batch)).items():
+            for session, signature in causes.outdated(ledger, basis, json_array(batch)).items():
                 is_same = signature == batch[session]
                 causes.replace(
                     ledger,
@@ -154,8 +153,7 @@ def costliest_runs(accounts: Accounts, rows: Rows, most: int) -> list[CostlyRun]
 
 
 def _cut(accounts: Accounts, edge: Period) -> Iterator[ExtraRow]:
-    query = "SELECT DISTINCT session FROM spend WHERE quarter = ?"
-    for session in accounts.ledger.column(query, edge.since // QUARTER):
+    for session in SPEND.sessions_at(accounts.ledger, edge.since):
         yield from ((session, row) for row in _rows_of(accounts, session, range(*edge)))
 
 

@@ -36,9 +36,8 @@ DIMENSIONS = {
     "tool": Dimension("r.tool", "call"),
     # A root's number, which stands for its whole tree.
     "session": Dimension("s.root", "session"),
-    # The rest are internal. Users get only those above, which `settings.tags` lists.
+    # The rest are internal. Users get only those above, which `DIMENSION_NAMES` lists.
     "member": Dimension("r.session", "session"),
-    "quarter": Dimension("r.quarter", "time"),
     "pricing": Dimension("r.pricing", "call"),
     "work": Dimension(f"iif({IS_DELEGATED}, 'delegated', 'direct')", "call"),
 }
@@ -55,8 +54,8 @@ def dimension(accounts: Accounts, name: str) -> Dimension:
 
     ledger, key = accounts.ledger, name.removeprefix(TAG)
     tag, function = accounts.settings.tags[key], f"tag_{key.encode().hex()}"
-    edition = tag, ledger.one("SELECT total_changes()")
-    if ledger.caches.get(function) != edition:
+    stamp = tag, ledger.one("SELECT total_changes()")
+    if ledger.caches.get(function) != stamp:
         ledger.define(function, values_by_root(ledger, tag).get)
-        ledger.caches[function] = edition
+        ledger.caches[function] = stamp
     return Dimension(f"coalesce({function}(s.root), '')", "session")

@@ -6,9 +6,9 @@ Sums come from the rollups, and are quick. Causes and runs take time for each fa
 from collections.abc import Collection
 
 from otel_pi import limits
-from otel_pi.clock import QUARTER
 from otel_pi.ingest.contexts import files_of
 from otel_pi.ledger.database import Ledger, json_array
+from otel_pi.ledger.rollups import SPEND
 from otel_pi.ledger.sessions import Session
 from otel_pi.queries.selection import Period
 
@@ -25,11 +25,8 @@ def are_small(ledger: Ledger, sessions: Collection[int]) -> bool:
 
 def cut_by(ledger: Ledger, period: Period) -> set[int]:
     """The sessions that spent in a quarter hour which the period takes only a part of."""
-    query = "SELECT session FROM spend WHERE quarter = ?"
     with ledger.reading():
-        return {
-            n for cut in period.cut_quarters() for n in ledger.column(query, cut.since // QUARTER)
-        }
+        return {n for cut in period.cut_quarters() for n in SPEND.sessions_at(ledger, cut.since)}
 
 
 def have_small_files(ledger: Ledger, session: Session) -> bool:

@@ -1,7 +1,6 @@
 """A selection as people type it, checked against what the ledger holds."""
 
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
@@ -12,7 +11,7 @@ from otel_pi.queries.accounts import Accounts
 from otel_pi.queries.dates import period_between
 from otel_pi.queries.dimensions import TAG, dimension
 from otel_pi.queries.lookup import find_session
-from otel_pi.queries.rows import is_glob, selected_rows
+from otel_pi.queries.rows import is_glob, matches_glob, selected_rows
 from otel_pi.queries.selection import Selection
 from otel_pi.queries.totals import selected_sessions, totals_by
 from otel_pi.settings.load import suggestion
@@ -101,7 +100,7 @@ def _check(accounts: Accounts, name: str, value: str) -> None:
     if name.startswith(TAG):
         tag = accounts.settings.tags[name.removeprefix(TAG)]
         known = [tag] if isinstance(tag, str) else list(tag)
-        if value not in known and not any(fnmatchcase(one, value) for one in known):
+        if value not in known and not any(matches_glob(one, value) for one in known):
             raise _no_match(name.removeprefix(TAG), value, known)
         return
     alone = Selection(where={name: [value]})
@@ -124,6 +123,6 @@ def _sessions(accounts: Accounts, typed: Sequence[str]) -> set[int]:
     ledger, numbers = accounts.ledger, []
     for text in typed:
         everyone = sessions.latest_first(ledger) if is_glob(text) else []
-        matching = [s for s in everyone if fnmatchcase(s.id, text) or fnmatchcase(s.name, text)]
+        matching = [s for s in everyone if matches_glob(s.id, text) or matches_glob(s.name, text)]
         numbers += [session.number for session in matching or [find_session(ledger, text)]]
     return sessions.with_descendants(ledger, numbers)

@@ -20,6 +20,11 @@ class Removal(NamedTuple):
     project: str = ""
     before: int = 0
 
+    @property
+    def has_outside_parent(self) -> bool:
+        numbers = {None, *(session.number for session in self.sessions)}
+        return any(session.parent not in numbers for session in self.sessions)
+
 
 class Removed(Figures, kw_only=True):
     sessions: int

@@ -1,12 +1,12 @@
 """The SQL for the rollup rows that a selection takes in."""
 
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import msgspec
 
 from otel_pi.accounting.rollup import roll_up
-from otel_pi.clock import QUARTER
 from otel_pi.ledger import rates, segments
 from otel_pi.ledger.database import Ledger, json_array
 from otel_pi.ledger.rollups import RollupTable
@@ -15,12 +15,12 @@ from otel_pi.queries.dimensions import dimension
 from otel_pi.queries.selection import ALL_TIME, Period, Selection
 from otel_pi.text import UNKNOWN
 
-# A session's number, and a `SpendRow` or an `ActivityRow`.
+# A session's number, and a row of a rollup table.
 ExtraRow = tuple[int, msgspec.Struct]
 
 
 class Rows(NamedTuple):
-    # A FROM clause and its WHERE. The rows are `r`, and their sessions `s`.
+    # A FROM clause and its WHERE, or one of the two. The rows are `r`, and their sessions `s`.
     sql: str
     parameters: dict[str, Any]
 
@@ -56,9 +56,10 @@ def conditions(accounts: Accounts, selection: Selection) -> Rows:
         chosen, either = dimension(accounts, name), []
         for value in values:
             parameters[key := f"value_{len(parameters)}"] = value
-            tests = ["=", "GLOB"] if is_glob(value) else ["="]
+            # SQLite negates a set with `^` alone.
+            tests = [f"= :{key}"] + [f"GLOB replace(:{key}, '[!', '[^')"] * is_glob(value)
             spellings = filter(None, (chosen.sql, chosen.longer_sql))
-            either += [f"{sql} {test} :{key}" for sql in spellings for test in tests]
+            either += [f"{sql} {test}" for sql in spellings for test in tests]
             either += [f"{chosen.sql} = ''"] * (value == UNKNOWN)
         terms.append(f"({' OR '.join(either)})")
     return Rows(" AND ".join(terms), parameters)
@@ -66,6 +67,11 @@ def conditions(accounts: Accounts, selection: Selection) -> Rows:
 
 def is_glob(text: str) -> bool:
     return any(sign in text for sign in "*?[")
+
+
+def matches_glob(name: str, glob: str) -> bool:
+    """As a filter in SQL would."""
+    return fnmatchcase(name, glob.replace("[^", "[!"))
 
 
 def _in_period(
@@ -87,8 +93,7 @@ def _in_period(
 
 
 def _cut(ledger: Ledger, table: RollupTable, edge: Period) -> Iterator[ExtraRow]:
-    query = f"SELECT DISTINCT session FROM {table.name} WHERE quarter = ?"
-    for session in ledger.column(query, edge.since // QUARTER):
+    for session in table.sessions_at(ledger, edge.since):
         facts = (
             fact
             for segment in segments.owned(ledger, session, *edge)

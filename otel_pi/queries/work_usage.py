@@ -104,7 +104,7 @@ class Parts(dict[str, UsageSums]):
         return self["replies"].totals.calls if "replies" in self else 0
 
     def usage(self, unread: int = 0) -> WorkUsage:
-        """`unread` counts the files with lines that could not be read."""
+        """`unread` counts the sessions with a gap."""
         whole = self.whole + UsageSums(Totals(gaps=unread)) if unread else self.whole
         used = (part for part in PARTS if part in self and self[part].totals.calls)
         return WorkUsage(

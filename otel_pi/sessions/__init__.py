@@ -1,1 +1,1 @@
-"""Find and read session files. This package knows Pi's format and nothing else."""
+"""Find and read session files, and what lies around them: catalogs, packages and git."""

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, get_args
 import msgspec
 
 from otel_pi import limits
-from otel_pi.sessions.entries import AnyEntry, Entry, Title, Unknown
+from otel_pi.sessions.entries import TOKEN_FIELDS, AnyEntry, Entry, Title, Unknown
 
 Reason = Literal["invalid_json", "invalid_field", "too_deep", "too_long", "no_header"]
 REASONS: tuple[str, ...] = get_args(Reason)
@@ -18,7 +18,6 @@ _DECODER: msgspec.json.Decoder[AnyEntry] = msgspec.json.Decoder(AnyEntry)
 _FAILURES = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 _ENTRY_START = re.compile(r'\{"type":"\w+","(?:id|timestamp)":')
 _ERROR_PATH = re.compile(r" - at `\$(.*)`$")
-_TOKEN_COUNTS = ("input", "output", "cacheRead", "cacheWrite")
 # Between two entries of a file that was saved with carriage returns alone.
 _CR_ONLY = b"}\r{"
 _MOST_REPAIRS = 24
@@ -196,7 +195,7 @@ def _drop(document: Any, path: str, too_long: bool) -> bool:
         document[last] = document[last][: limits.NAME_CHARACTERS]
         return False
     value = document.pop(last)
-    if last in _TOKEN_COUNTS:
+    if last in TOKEN_FIELDS:
         document["damaged"] = True
         return True
     return value is not None

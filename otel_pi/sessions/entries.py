@@ -14,6 +14,8 @@ Dollars = Annotated[float, Meta(ge=0, le=limits.DOLLARS_PER_CALL)]
 Duration = Annotated[float, Meta(ge=0, le=limits.DURATION_MS)]
 EpochMillis = Annotated[int, Meta(ge=0, le=2**53)]
 
+# Of a `usage`, and of its `cost`.
+TOKEN_FIELDS = "input", "output", "cacheRead", "cacheWrite"
 ABSENT = Raw(b"null")
 EMPTY = Raw()
 # OpenClaw writes what it has delivered to a chat as a reply of one of these. No model was asked.

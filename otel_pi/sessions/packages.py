@@ -84,7 +84,7 @@ class Installation:
 
     @cached_property
     def _tools(self) -> list[tuple[str, Tools]]:
-        return [(p.source, _tools_in(p.path, _edition(p))) for p in self._packages]
+        return [(p.source, _tools_in(p.path, _stamp(p))) for p in self._packages]
 
     @cached_property
     def _packages(self) -> list[Package]:
@@ -106,7 +106,7 @@ def _epoch() -> int:
     return int(time.monotonic() // FRESH_SECONDS)
 
 
-def _edition(package: Package) -> int:
+def _stamp(package: Package) -> int:
     """npm replaces a package's folder to update it. Other packages are edited in place."""
     if package.source.startswith("npm:"):
         with suppress(OSError):
@@ -135,7 +135,7 @@ def _package(spec: str, scope: str) -> Package:
 
 
 @lru_cache(maxsize=256)
-def _tools_in(path: str, edition: int) -> Tools:
+def _tools_in(path: str, stamp: int) -> Tools:
     tools, has_tools, left = Tools(set(), set()), False, MOST_BYTES
     for script in _scripts(path):
         with suppress(OSError):

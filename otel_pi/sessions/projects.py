@@ -31,9 +31,9 @@ class Project(NamedTuple):
 
     @property
     def known_as(self) -> set[str]:
-        """Every name that the ledger may give it."""
+        """The names that the ledger may give it, but for that of another clone."""
         paths = filter(None, self.repository or ())
-        return {self.name, *(tail for path in paths for tail in tails_of(path)[:2])}
+        return {self.name, *(tail for path in paths for tail in tails_of(path))}
 
 
 def project_of(cwd: str) -> Project:
@@ -72,7 +72,9 @@ def matches(globs: Sequence[str], names: Collection[str], paths: Collection[str]
     """A glob is tried on a project's names, and on paths and every folder above them."""
     for pattern in _patterns(tuple(globs)):
         anywhere = pattern if os.path.isabs(pattern) else os.path.join("*", pattern)
-        if any(fnmatch(name, pattern) for name in names) or any(
+        # Else `git*` would match every project at `github.com/owner/name`.
+        tried = [name for name in names if "/" in pattern or name.count("/") < 2]
+        if any(fnmatch(name, pattern) for name in tried) or any(
             fnmatch(path + os.sep, form)
             for path in paths
             for form in (anywhere + os.sep, os.path.join(anywhere, "*"))

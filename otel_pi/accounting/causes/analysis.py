@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
-from otel_pi import limits
 from otel_pi.accounting.causes.layers import (
     COPIED_HISTORY,
     FIRST_MESSAGE,
@@ -77,7 +76,7 @@ def causes_of(
     splitter: Splitter,
     thresholds: Thresholds,
     run_of: Callable[[Call], int],
-    period: range = range(limits.LATEST_MS),
+    period: range,
 ) -> list[CauseRow]:
     """The facts are in their file's order. Those outside the period are context, and not cost."""
     analysis = _Analysis(splitter, thresholds, run_of, period)

@@ -8,11 +8,9 @@ from otel_pi.accounting.context.intake import SKILL
 from otel_pi.accounting.context.prompt import INSTRUCTIONS, NO_PROMPT, SystemPrompt
 from otel_pi.accounting.context.sources import BUILTIN, Sources, label_of
 from otel_pi.accounting.delegation import values
-from otel_pi.accounting.facts import ASSISTANT, TOOL, Call, CallDetail, StartPart
-from otel_pi.accounting.prices import RecordedRates
+from otel_pi.accounting.facts import ASSISTANT, TOOL, Call, CallDetail, RecordedRates, StartPart
 from otel_pi.sessions.bodies import Body, Named, decode_as
-
-_COST_PARTS = "input", "output", "cacheRead", "cacheWrite"
+from otel_pi.sessions.entries import TOKEN_FIELDS
 
 
 class Requests(Struct, omit_defaults=True):
@@ -54,7 +52,7 @@ class Requests(Struct, omit_defaults=True):
 
     def _recorded_rates(self, call: Call, cost: values.Json) -> RecordedRates | None:
         plain, output, read, write = [
-            values.number(cost.get(part), limits.DOLLARS_PER_CALL) or 0 for part in _COST_PARTS
+            values.number(cost.get(part), limits.DOLLARS_PER_CALL) or 0 for part in TOKEN_FIELDS
         ]
         if not (plain or output or read or write):
             return None

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple, cast
 
-from otel_pi.accounting.facts import Call
+from otel_pi.accounting.facts import Call, RecordedRates
 from otel_pi.accounting.prices import (
     RateCard,
     RatePeriod,
     Rates,
-    RecordedRates,
     Tariff,
     TypeRates,
     price,

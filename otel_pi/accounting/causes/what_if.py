@@ -7,6 +7,7 @@ from otel_pi.accounting.anomalies.rules import tool_loop
 from otel_pi.accounting.anomalies.scene import Scene
 from otel_pi.accounting.causes.misses import LONG_LIFE
 from otel_pi.accounting.causes.split import Split
+from otel_pi.accounting.context.sources import BUILTIN
 from otel_pi.accounting.facts import Call, Miss, StartPart, Tool
 from otel_pi.settings.anomalies import Thresholds
 
@@ -53,7 +54,7 @@ class WhatIf:
         self._looping = ""
 
     def start(self, parts: list[StartPart]) -> None:
-        self._removable = [p for p in parts if p.source != "builtin" and (p.tools or p.skills)]
+        self._removable = [p for p in parts if p.source != BUILTIN and (p.tools or p.skills)]
         for part in self._removable:
             for tool in part.tools:
                 self._note(OFFERED, f"{name_of(part)}/{tool}", 0.0)

@@ -1,4 +1,4 @@
-"""Offer each notice to the sources until one knows it."""
+"""Offer each mention to the sources until one knows it."""
 
 import os
 from functools import cache
@@ -10,7 +10,7 @@ from otel_pi import limits
 from otel_pi.accounting.calls import spend_of
 from otel_pi.accounting.delegation import link_keys, sources, values
 from otel_pi.accounting.delegation.parent_hint import ParentHint
-from otel_pi.accounting.delegation.source import Notice, Parent, Source
+from otel_pi.accounting.delegation.source import Mention, Parent, Source
 from otel_pi.accounting.facts import Fact, Statement, identity
 from otel_pi.sessions.entries import (
     ChildUsage,
@@ -47,12 +47,12 @@ class Delegator:
 
     def tool_result(self, key: int, at: int, began_ms_ago: int, result: ToolResult) -> list[Fact]:
         name, details = result.tool_name, values.table(values.parse(result.details))
-        notice = Notice(
+        mention = Mention(
             "tool", name, self._writer(at), key, at, began_ms_ago, details, result.content
         )
-        notice.usage, notice.tool, notice.tool_result_key = result.usage, name, key
-        notice.is_error = result.is_error
-        return self._read(notice)
+        mention.usage, mention.tool, mention.tool_result_key = result.usage, name, key
+        mention.is_error = result.is_error
+        return self._read(mention)
 
     def entry(
         self, entry: Custom | CustomMessage | ChildUsage, at: int, began_ms_ago: int
@@ -62,14 +62,14 @@ class Delegator:
                 usage and as_keyed(usage) for usage in (entry.child_usage, entry.aggregate_usage)
             )
             key = identity(at - began_ms_ago, *figures)
-            notice = Notice("child_usage", "", self.parent, key, at, began_ms_ago, {})
-            notice.usage = entry.child_usage
-            return self._read(notice)
+            mention = Mention("child_usage", "", self.parent, key, at, began_ms_ago, {})
+            mention.usage = entry.child_usage
+            return self._read(mention)
         details = values.parse(entry.data if isinstance(entry, Custom) else entry.details)
         content = values.parse(entry.content) if isinstance(entry, CustomMessage) else None
         said = msgspec.json.encode((details, content), order="sorted")
         key = identity(at - began_ms_ago, entry.custom_type, said)
-        notice = Notice(
+        mention = Mention(
             "data",
             entry.custom_type,
             self._writer(at),
@@ -79,25 +79,25 @@ class Delegator:
             values.table(details),
         )
         if isinstance(entry, CustomMessage):
-            notice.form, notice.content = "message", entry.content
-        return self._read(notice)
+            mention.form, mention.content = "message", entry.content
+        return self._read(mention)
 
-    def _read(self, notice: Notice, depth: int = 0) -> list[Fact]:
+    def _read(self, mention: Mention, depth: int = 0) -> list[Fact]:
         for source in all_sources().values():
-            notice.source = source.name
-            if (facts := source.read(notice)) is not None:
+            mention.source = source.name
+            if (facts := source.read(mention)) is not None:
                 break
         else:
-            notice.source = ""
-            return notice.own_usage()
-        if notice.inner and depth >= limits.STATEMENT_NESTING:
-            return [*facts, notice.call(None)]
-        for index, result in enumerate(notice.inner):
-            facts += self._read(self._inner(notice, index, result), depth + 1)
+            mention.source = ""
+            return mention.own_usage()
+        if mention.inner and depth >= limits.STATEMENT_NESTING:
+            return [*facts, mention.call(None)]
+        for index, result in enumerate(mention.inner):
+            facts += self._read(self._inner(mention, index, result), depth + 1)
         return facts
 
-    def _inner(self, outer: Notice, index: int, result: values.Json) -> Notice:
-        return Notice(
+    def _inner(self, outer: Mention, index: int, result: values.Json) -> Mention:
+        return Mention(
             "tool",
             values.name(result.get("toolName")),
             outer.parent,

@@ -26,17 +26,13 @@ class Parent(NamedTuple):
     # For sources that have to remember earlier entries. It is saved with the read offset.
     memory: dict[str, str]
 
-    @property
-    def stem(self) -> str:
-        return self.path.removesuffix(".jsonl")
-
 
 def scope_of(session_id: str, cwd: str) -> str:
     """The part of a group's name that keeps it within one session."""
     return f"{identity(session_id, cwd):x}"
 
 
-class Notice(Struct, dict=True):
+class Mention(Struct, dict=True):
     """A tool result or an extension's entry, which may tell of delegated work."""
 
     form: Literal["tool", "message", "data", "child_usage"]
@@ -174,8 +170,8 @@ class Places(NamedTuple):
 
 class Source(NamedTuple):
     name: str
-    # The facts in a notice, or None if it is not this source's.
-    read: Callable[[Notice], list[Fact] | None]
+    # The facts in a mention, or None if it is not this source's.
+    read: Callable[[Mention], list[Fact] | None]
     # Sources that share a tool's name are asked in rising rank.
     rank: int = 0
     # A child's parent hint, from the name of its session, from a `custom` entry, or from its path.

@@ -30,7 +30,7 @@ class RunTimes:
             steps[place - 1] if place else None,
             steps[place] if place < len(steps) else None,
         )
-        if before is None or (isinstance(before, Call) and not _calls_tools(before)):
+        if before is None or (isinstance(before, Call) and not before.calls_tools):
             return RunState(False, is_final=after is not None)
         if after is None:
             # A run can also end with a tool's result, or with a kill.
@@ -41,10 +41,6 @@ class RunTimes:
 
 def _is_reply(fact: Fact) -> bool:
     return type(fact) is Call and fact.kind == ASSISTANT
-
-
-def _calls_tools(reply: Call) -> bool:
-    return (reply.tool_calls > 0 or reply.stop == "toolUse") and not reply.failed
 
 
 def _was_never_sent(fact: Fact) -> bool:

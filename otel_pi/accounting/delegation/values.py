@@ -7,11 +7,10 @@ from typing import Any
 import msgspec
 
 from otel_pi import limits
-from otel_pi.sessions.entries import Usage
+from otel_pi.sessions.entries import TOKEN_FIELDS, Usage
 
 Json = dict[str, Any]
 
-_COUNTS = ("input", "output", "cacheRead", "cacheWrite")
 _THINKING_SUFFIX = re.compile(r":(off|minimal|low|medium|high|xhigh|max)$")
 
 
@@ -75,7 +74,7 @@ def usage(value: object) -> Usage | None:
     fields = table(value)
     cost = fields.get("cost")
     cost = number(table(cost).get("total", cost), limits.DOLLARS_PER_CALL)
-    counts = [number(fields.get(key, 0), limits.TOKENS_PER_CALL) for key in _COUNTS]
+    counts = [number(fields.get(key, 0), limits.TOKENS_PER_CALL) for key in TOKEN_FIELDS]
     if cost is None and not any(counts):
         return None
     plain, output, cache_read, cache_write = (round(count or 0) for count in counts)

@@ -1,21 +1,21 @@
 """@pi-archimedes/subagent. No child files, though results name a child session."""
 
 from otel_pi.accounting.delegation import values
-from otel_pi.accounting.delegation.source import Notice, Source
+from otel_pi.accounting.delegation.source import Mention, Source
 from otel_pi.accounting.facts import Fact
 
 
-def read(notice: Notice) -> list[Fact] | None:
-    details = notice.details
-    if not (notice.is_tool("subagent") and "results" in details):
+def read(mention: Mention) -> list[Fact] | None:
+    details = mention.details
+    if not (mention.is_tool("subagent") and "results" in details):
         return None
     if not isinstance(details.get("progress"), list):
         return None
-    if notice.usage:
-        return notice.own_usage()
+    if mention.usage:
+        return mention.own_usage()
     return [
-        notice.statement(
-            f"archimedes:{values.name(result.get('childSessionId')) or (notice.key, index)}",
+        mention.statement(
+            f"archimedes:{values.name(result.get('childSessionId')) or (mention.key, index)}",
             values.usage(result.get("usage")),
             result,
         )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from otel_pi.accounting.delegation import link_keys
-from otel_pi.accounting.delegation.source import Notice, Places, Source
+from otel_pi.accounting.delegation.source import Mention, Places, Source
 from otel_pi.accounting.facts import Fact
 
 RUN_ID = r"(sa_[0-9a-z]+_\d+)"
@@ -15,14 +15,14 @@ RECEIPTS = {
 }
 
 
-def read(notice: Notice) -> list[Fact] | None:
-    if not notice.is_tool(*RECEIPTS):
+def read(mention: Mention) -> list[Fact] | None:
+    if not mention.is_tool(*RECEIPTS):
         return None
     return [
-        notice.statement(
+        mention.statement(
             f"better:{run}", about={"agent": name}, claim=link_keys.of_id(run), follow=run
         )
-        for name, run in re.findall(RECEIPTS[notice.name], notice.text)
+        for name, run in re.findall(RECEIPTS[mention.name], mention.text)
     ] or None
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from otel_pi import limits
 from otel_pi.accounting.delegation import link_keys, values
-from otel_pi.accounting.delegation.source import Notice, Source
+from otel_pi.accounting.delegation.source import Mention, Source
 from otel_pi.accounting.delegation.values import Json
 from otel_pi.accounting.facts import Fact
 
@@ -13,21 +13,21 @@ RUN_ID = re.compile(r"[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 RECORD_FIELDS = ("name", "status", "runner", "task", "cwd")
 
 
-def read(notice: Notice) -> list[Fact] | None:
+def read(mention: Mention) -> list[Fact] | None:
     places: list[object]
-    if notice.is_message("pi-fabric-agent-complete"):
-        places = [notice.details]
-    elif notice.is_tool("fabric_exec"):
+    if mention.is_message("pi-fabric-agent-complete"):
+        places = [mention.details]
+    elif mention.is_tool("fabric_exec"):
         places = [
             audit.get("result")
-            for audit in values.tables(notice.details.get("audits"))
+            for audit in values.tables(mention.details.get("audits"))
             if audit.get("provider") == "agents" and audit.get("success") is True
         ]
-        places.append(_parse_text(notice.text))
+        places.append(_parse_text(mention.text))
     else:
         return None
     return [
-        notice.statement(
+        mention.statement(
             f"fabric:{run}",
             values.usage(record.get("usage")),
             record | {"agent": record.get("name")},

@@ -3,28 +3,28 @@
 import re
 
 from otel_pi.accounting.delegation import values
-from otel_pi.accounting.delegation.source import Notice, Source
+from otel_pi.accounting.delegation.source import Mention, Source
 from otel_pi.accounting.facts import Fact
 
 
-def read(notice: Notice) -> list[Fact] | None:
-    details, memory = notice.details, notice.parent.memory
-    if notice.is_tool("Agent") and "type" in details and "description" in details:
-        if notice.usage or "cost" in details:
-            return notice.own_usage() or [notice.call(values.usage(details), details)]
-        in_text = re.search(r"Agent ID: ([\w-]+)", notice.text)
+def read(mention: Mention) -> list[Fact] | None:
+    details, memory = mention.details, mention.parent.memory
+    if mention.is_tool("Agent") and "type" in details and "description" in details:
+        if mention.usage or "cost" in details:
+            return mention.own_usage() or [mention.call(values.usage(details), details)]
+        in_text = re.search(r"Agent ID: ([\w-]+)", mention.text)
         agent = values.name(details.get("agentId") or (in_text and in_text[1]))
         if not agent:
-            return [notice.call(values.usage(details), details)]
+            return [mention.call(values.usage(details), details)]
         # An empty value stands for a prefix that two agents share.
         prefix = f"lite:{agent[:8]}"
         memory[prefix] = agent if memory.get(prefix, agent) == agent else ""
-        return [notice.statement(notice.local(agent), about=details)]
-    if notice.is_message("subagent-result"):
-        heading = re.match(r'\[Subagent ".*?" ([\w-]{8}) ', notice.text)
+        return [mention.statement(mention.local(agent), about=details)]
+    if mention.is_message("subagent-result"):
+        heading = re.match(r'\[Subagent ".*?" ([\w-]{8}) ', mention.text)
         # Without a receipt, the message restates a foreground agent.
         if heading and (agent := memory.get(f"lite:{heading[1]}", "")):
-            return [notice.statement(notice.local(agent), values.usage(details), details)]
+            return [mention.statement(mention.local(agent), values.usage(details), details)]
     return None
 
 

@@ -3,7 +3,7 @@
 import re
 
 from otel_pi.accounting.delegation.parent_hint import ParentHint
-from otel_pi.accounting.delegation.source import Notice, Source
+from otel_pi.accounting.delegation.source import Mention, Source
 from otel_pi.accounting.facts import Fact
 from otel_pi.sessions.names import PRIME_CHILDREN
 
@@ -11,10 +11,10 @@ NAME = "prime"
 _CHILD = re.compile(rf"/{PRIME_CHILDREN}/[^/]+/sub-")
 
 
-def read(notice: Notice) -> list[Fact] | None:
-    if notice.form != "child_usage":
+def read(mention: Mention) -> list[Fact] | None:
+    if mention.form != "child_usage":
         return None
-    return [notice.statement(notice.local(""), notice.usage, run=notice.key, covers="children")]
+    return [mention.statement(mention.local(""), mention.usage, run=mention.key, covers="children")]
 
 
 def parent_hint_in_path(path: str) -> ParentHint | None:

@@ -8,7 +8,7 @@ import msgspec
 from otel_pi import limits
 from otel_pi.accounting.delegation import values
 from otel_pi.accounting.delegation.parent_hint import ParentHint
-from otel_pi.accounting.delegation.source import Notice, Source
+from otel_pi.accounting.delegation.source import Mention, Source
 from otel_pi.accounting.delegation.values import Json
 from otel_pi.accounting.facts import Call, Fact, Statement
 
@@ -19,14 +19,14 @@ NO_SESSION = "no-session"
 SHELL = "shell"
 
 
-def read(notice: Notice) -> list[Fact] | None:
-    if not notice.is_data(ENTRY):
+def read(mention: Mention) -> list[Fact] | None:
+    if not mention.is_data(ENTRY):
         return None
     try:
-        facts = msgspec.convert(notice.details.get("facts", []), list[Call | Statement])
+        facts = msgspec.convert(mention.details.get("facts", []), list[Call | Statement])
     except msgspec.ValidationError:
-        return [notice.call(None)]
-    return [fact if _is_sound(fact) else notice.call(None) for fact in facts]
+        return [mention.call(None)]
+    return [fact if _is_sound(fact) else mention.call(None) for fact in facts]
 
 
 def _is_sound(fact: Call | Statement) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from otel_pi.accounting.calls import spend_of
 from otel_pi.accounting.delegation import values
-from otel_pi.accounting.delegation.source import Notice, Places, Source
+from otel_pi.accounting.delegation.source import Mention, Places, Source
 from otel_pi.accounting.delegation.values import Json
 from otel_pi.accounting.facts import Fact, Statement
 from otel_pi.accounting.spend import NOTHING, Spend, total
@@ -14,18 +14,18 @@ from otel_pi.accounting.spend import NOTHING, Spend, total
 TRACE = ".trace.jsonl"
 
 
-def read(notice: Notice) -> list[Fact] | None:
-    if not notice.is_tool("taskflow"):
+def read(mention: Mention) -> list[Fact] | None:
+    if not mention.is_tool("taskflow"):
         return None
-    state = values.table(notice.details.get("state"))
-    in_text = re.search(r"Run id: ([\w.-]*\w)", notice.text)
+    state = values.table(mention.details.get("state"))
+    in_text = re.search(r"Run id: ([\w.-]*\w)", mention.text)
     run = values.safe_id(state.get("runId") or (in_text and in_text[1]))
     if not run:
         return None
-    follow = f"{run}/{values.path(state.get('cwd')) or notice.parent.cwd}"
+    follow = f"{run}/{values.path(state.get('cwd')) or mention.parent.cwd}"
     record = _paid_phases(state)
     usage = values.usage(record.get("usage"))
-    return [notice.statement(f"taskflow:{run}", usage, record, follow=follow)]
+    return [mention.statement(f"taskflow:{run}", usage, record, follow=follow)]
 
 
 def _paid_phases(state: Json) -> Json:

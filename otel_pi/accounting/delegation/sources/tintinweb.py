@@ -4,7 +4,7 @@ import re
 
 from otel_pi.accounting.delegation import values
 from otel_pi.accounting.delegation.parent_hint import ParentHint
-from otel_pi.accounting.delegation.source import Notice, Source
+from otel_pi.accounting.delegation.source import Mention, Source
 from otel_pi.accounting.delegation.values import Json
 from otel_pi.accounting.facts import Fact, Statement
 
@@ -12,33 +12,35 @@ NAME = "tintinweb"
 POOL_TOOLS = ("Agent", "get_subagent_result", "steer_subagent")
 
 
-def read(notice: Notice) -> list[Fact] | None:
-    details, memory = notice.details, notice.parent.memory
-    if notice.is_message("subagent-notification"):
+def read(mention: Mention) -> list[Fact] | None:
+    details, memory = mention.details, mention.parent.memory
+    if mention.is_message("subagent-notification"):
         agents = [details, *values.tables(details.get("others"))]
-        return [_statement(notice, agent, "id", "totalCost") for agent in agents if "id" in agent]
-    launched = notice.is_tool("Agent") and "subagentType" in details
+        return [_statement(mention, agent, "id", "totalCost") for agent in agents if "id" in agent]
+    launched = mention.is_tool("Agent") and "subagentType" in details
     # A bare `Agent` result could be anyone's, until this extension has shown itself.
-    if not (launched or notice.is_tool(*(POOL_TOOLS if NAME in memory else POOL_TOOLS[1:]))):
+    if not (launched or mention.is_tool(*(POOL_TOOLS if NAME in memory else POOL_TOOLS[1:]))):
         return None
     if not launched and "type" in details and "description" in details:
         return None
     memory[NAME] = ""
     facts: list[Fact] = []
     if launched and "agentId" in details:
-        facts.append(_statement(notice, details, "agentId", "cost"))
-    if notice.usage:
+        facts.append(_statement(mention, details, "agentId", "cost"))
+    if mention.usage:
         # With `reportUsage` on, this is whatever any agent spent since the last such result.
-        pool = notice.local("pool")
-        facts.append(notice.statement(pool, notice.usage, run=notice.key, covers="source"))
+        pool = mention.local("pool")
+        facts.append(mention.statement(pool, mention.usage, run=mention.key, covers="source"))
     return facts
 
 
-def _statement(notice: Notice, agent: Json, id_key: str, cost_key: str) -> Statement:
+def _statement(mention: Mention, agent: Json, id_key: str, cost_key: str) -> Statement:
     agent_id = values.name(agent[id_key])
     usage = values.usage({"cost": agent.get(cost_key)})
     claim = f"{NAME}:{agent_id[:8]}"
-    return notice.statement(notice.local(agent_id), usage, agent, claim=claim, covers="descendants")
+    return mention.statement(
+        mention.local(agent_id), usage, agent, claim=claim, covers="descendants"
+    )
 
 
 def parent_hint_in_name(name: str) -> ParentHint | None:

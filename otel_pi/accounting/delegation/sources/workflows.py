@@ -6,21 +6,21 @@ from collections.abc import Iterator
 
 from otel_pi.accounting.delegation import values
 from otel_pi.accounting.delegation.parent_hint import ParentHint
-from otel_pi.accounting.delegation.source import Notice, Places, Source
+from otel_pi.accounting.delegation.source import Mention, Places, Source
 from otel_pi.accounting.delegation.values import Json
 from otel_pi.accounting.facts import Fact, Statement
 
 NAME = "pi-dynamic-workflows"
 
 
-def read(notice: Notice) -> list[Fact] | None:
-    details = notice.details
+def read(mention: Mention) -> list[Fact] | None:
+    details = mention.details
     run = values.safe_id(details.get("runId"))
-    if not (notice.is_tool("workflow") and run):
+    if not (mention.is_tool("workflow") and run):
         return None
-    link_key, follow = f"{NAME}:{run}", f"{run}/{notice.parent.cwd}"
+    link_key, follow = f"{NAME}:{run}", f"{run}/{mention.parent.cwd}"
     usage = values.usage(_measured(details))
-    return [notice.statement(link_key, usage, details, claim=link_key, follow=follow)]
+    return [mention.statement(link_key, usage, details, claim=link_key, follow=follow)]
 
 
 def _measured(record: Json) -> Json:
