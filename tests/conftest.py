@@ -26,6 +26,14 @@ def away_from_the_real_home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
 
 
+@pytest.fixture(autouse=True)
+def away_from_midnight():
+    """Tests write up to a minute into the past, and expect one day in UTC throughout."""
+    before, after = 90, 65
+    if (into := (time.time() + before) % 86_400) < before + after:
+        time.sleep(before + after - into)
+
+
 @pytest.fixture
 def home(tmp_path):
     home = Home(tmp_path / "home")

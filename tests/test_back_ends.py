@@ -77,7 +77,9 @@ def test_deltas_leave_out_history_and_add_up_across_an_outage_and_a_kill(home, r
     spend(4, 157)
     sidecar.kill()
     home.session(at=now()).run(cost=8)
-    receiver.answer_metrics = lambda _: Answer()
+    # A last request of the killed process may still be on its way, and is refused like the others.
+    sidecar.env["OTEL_SERVICE_NAME"] = "restarted"
+    receiver.answer_metrics = lambda request: Answer(200 if "restarted" in str(request) else 401)
     sidecar.start().stop()
 
     assert [point.as_double for point in deltas()] == [1, 2, 12]

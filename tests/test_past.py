@@ -212,6 +212,7 @@ def test_a_scraper_gets_times_and_a_zero_for_what_is_forgotten(home):
     home.session(cwd="/work/secret").run(cost=6)
     home.session().run(cost=1)
     sidecar = home.serve()
+    eventually(lambda: now() % RESTAMP < RESTAMP - 10_000)
     times = [s.timestamp for s in sidecar.scrape(SCRAPER).select("pi_day_cost_usd")]
     assert [s.timestamp for s in sidecar.scrape(SCRAPER).select("pi_day_cost_usd")] == times
     assert all(times)

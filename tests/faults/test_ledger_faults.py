@@ -279,6 +279,7 @@ def test_a_running_process_goes_on_with_the_ledger_that_is_there(home, process, 
 
     if process == "serve":
         sidecar = home.serve()
+        eventually((home.state / "backup.sqlite3").exists)
         later = spend_more()
         eventually(lambda: sidecar.log.count("ready; following") == 2)
         sidecar.reaches(21 + brought, "pi_cost_usd_total")

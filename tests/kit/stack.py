@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.parse import urlencode
@@ -206,6 +207,7 @@ def differences(found, expected):
     return {key: differences(found.get(key), expected.get(key)) for key in keys}
 
 
+@cache
 def noon_zone():
     """Hours east of UTC, and a `TZ`, at which no day will turn while a test runs."""
     hours = max(12 - time.gmtime().tm_hour, -10)

@@ -21,7 +21,7 @@ from tests.kit import subagents
 from tests.kit.boards import REPO
 from tests.kit.home import Home, free_port
 from tests.kit.sessions import now, usage
-from tests.kit.stack import Stack, Store, noon_zone, settles
+from tests.kit.stack import Stack, Store, differences, noon_zone, settles
 
 DAY = 86_400_000
 ZONE = noon_zone()[1]
@@ -260,7 +260,13 @@ def test_dates_hold_in_any_browser_under_zoom_and_across_a_clock_change(life, tr
     zoomed = [day.replace(hour=15).isoformat() for day in (first, last)]
 
     settles(lambda: board(*zoomed), reported(traveller, f"{first:%F}", f"{last:%F}"))
-    assert board("now-300d/d", "now") == reported(traveller, f"{today - timedelta(days=300):%F}")
+
+    def mismatches():
+        since = f"{datetime.now(ZoneInfo(browser)) - timedelta(days=300):%F}"
+        found, expected = board("now-300d/d", "now"), reported(traveller, since)
+        return {} if found == expected else differences(found, expected)
+
+    settles(mismatches, {})
 
 
 def test_the_collector_stores_one_repeat_a_day_and_all_news(life):

@@ -119,7 +119,8 @@ def test_clicks_lead_from_a_doubled_week_to_its_call_by_the_commands_figures(
     assert f"missed the cache after a pause, for {missed} more" in text(browser, "#call")
 
     browser.find_element(By.LINK_TEXT, "CSV").click()
-    eventually((saved := tmp_path / "otel-pi-run.csv").exists)
+    saved = tmp_path / "otel-pi-run.csv"
+    eventually(lambda: saved.exists() and saved.stat().st_size)
     assert (
         float(next(csv.DictReader(saved.read_text().splitlines()))["cost_usd"]) == call["cost_usd"]
     )

@@ -82,7 +82,7 @@ def assert_hosts_sum_exactly(stack, store, homes, easel):
         return {board.text(title) for title in ("Total", "Today", "This month", "Last hour")}
 
     settles(top_row, {f"${cost:.2f}"})
-    assert top_row(host="host-3") == {"$1.28"}
+    settles(lambda: top_row(host="host-3"), {"$1.28"})
     assert store.value('count(pi_sidecar_build_info{job="otel-pi", instance=""})') == HOSTS
 
 
