@@ -202,7 +202,9 @@ def test_one_level_of_a_scope_that_was_off_brings_no_other_back(home, by_command
 def test_a_variable_turns_a_scope_off(home):
     limits = home.json("budget", env={"OTEL_PI_BUDGET_DAILY": "false"})["limits_usd"]
     assert (set(limits["daily"].values()), limits["monthly"]["block"]) == ({None}, 500)
-    assert "OTEL_PI_BUDGET_DAILY_BLOCK" in home.refusal("budget", env={"OTEL_PI_BUDGET_DAILY": "5"})
+    assert "OTEL_PI_BUDGET_DAILY_BLOCK" in home.refusal("budget", env={"OTEL_PI_BUDGET_DAILY": "0"})
+    told = home.run("budget", "set", "daily.block=20", env={"OTEL_PI_BUDGET_DAILY": "false"}).stdout
+    assert "OTEL_PI_BUDGET_DAILY is set, and wins" in told
 
 
 def test_install_asks_at_a_terminal_before_an_exceeded_limit_applies(home):

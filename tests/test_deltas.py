@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from otel_pi.telemetry.metrics import deltas
+from otel_pi.telemetry.metrics import deltas, meter
 from tests.kit.books import counter_sum
 from tests.kit.sessions import Session, now
 
@@ -47,3 +47,13 @@ def test_a_resumed_session_that_turns_up_late_is_a_delta_only_of_its_new_turn(bo
     session.run(cost=0.01)
 
     assert next_delta() == (0.01, 0, 1)
+
+
+def test_late_history_is_no_delta_though_it_takes_several_commits(books, next_delta, monkeypatch):
+    monkeypatch.setattr(meter, "FACTS_PER_COMMIT", 1)
+    for project in ("shop", "blog", "shop"):
+        Session(books.root, cwd=f"/work/{project}").run(200_000, 0, **LISTED)
+    Session(books.root, at=now() - 5000).run(100_000, 0, **LISTED)
+
+    assert next_delta() == (0.3, 1, 1)
+    assert counter_sum(books.counters(), "pi_cost_usd_total") == pytest.approx(102.1)

@@ -166,21 +166,27 @@ def test_a_large_read_leaves_no_second_one_where_it_is_asked_for_detail(
     assert {ids[path] for path, _ in files.to_read_again(books.ledger)} == left
 
 
-@pytest.mark.parametrize("is_read_by_another", [False, True])
-def test_a_file_that_was_away_for_its_second_read_gets_it_later(
-    books, monkeypatch, is_read_by_another
+@pytest.mark.parametrize("was_excluded", [False, True])
+@pytest.mark.parametrize("in_detail", [no_job, every_job])
+def test_a_file_that_missed_its_second_read_gets_it_later(
+    books, monkeypatch, was_excluded, in_detail
 ):
     monkeypatch.setattr(catch_up, "DETAILED_BYTES", 0)
     Session(books.root).use("read", text="four" * 100)
     books.ingest.catch_up()
-    away = books.root.rename(books.folder / "away")
-    with closing(Books(books.folder)) as other:
-        read_again((other if is_read_by_another else books).ingest)
-    assert not files.awaits_second_read(books.ledger)
-    if is_read_by_another:
+    if was_excluded:
+        books.ingest.use(Settings(exclude=["shop"]))
+        read_again(books.ingest)
         books.ingest.catch_up()
-    away.rename(books.root)
+    else:
+        away = books.root.rename(books.folder / "away")
+        with closing(Books(books.folder)) as other:
+            read_again(other.ingest)
+        away.rename(books.root)
+    assert not files.awaits_second_read(books.ledger)
 
+    books.ingest.use(Settings())
+    books.ingest.in_detail = in_detail
     assert counter_sum(books.counters(), "pi_source_tokens_total") == 100
 
 

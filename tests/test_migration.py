@@ -10,6 +10,7 @@ from contextlib import closing
 
 import pytest
 
+from otel_pi.ledger import segments
 from otel_pi.ledger.opening import open_ledger
 from tests.kit.home import COMMAND
 from tests.test_format_1 import FIXTURE
@@ -90,3 +91,19 @@ def test_what_format_1_kept_of_a_forgotten_session_is_blanked(old):
     with open_ledger(str(old.state)) as ledger:
         query = "SELECT project || name || provider || model FROM sessions WHERE forgotten"
         assert ledger.column(query) == [""]
+
+
+def test_what_format_1_lacked_is_filled_in_from_a_file_that_was_away_at_the_upgrade(old):
+    path = old.sessions / "shop.jsonl"
+    with closing(sqlite3.connect(old.ledger)) as ledger, ledger:
+        chat = "SELECT number FROM sessions WHERE id = 'shop-chat'"
+        ledger.execute(f"UPDATE files SET path = ? WHERE session = ({chat})", (bytes(path),))
+    before = old.json("why", "--session", "shop-chat")
+    old.write(path, (FIXTURE / "shop.jsonl").read_text())
+
+    after = old.json("why", "--session", "shop-chat")
+
+    assert after["cost_usd"] == before["cost_usd"]
+    with open_ledger(str(old.state)) as ledger:
+        facts = segments.owned_facts(ledger, ledger.one(chat))
+        assert any(getattr(fact, "detail", None) for fact in facts)

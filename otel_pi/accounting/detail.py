@@ -84,6 +84,14 @@ def filled_in(stored: Fact, fresh: Fact | None) -> Fact:
     return stored
 
 
+def differs_in_sums(stored: Fact, filled: Fact) -> bool:
+    """Whether `filled_in` has changed anything that is summed, or summed by."""
+    if type(stored) is Call and type(filled) is Call:
+        before = stored.reasoning, stored.cost, stored.branch, stored.payer
+        return before != (filled.reasoning, filled.cost, filled.branch, filled.payer)
+    return type(stored) in (Statement, CompactionNote) and stored != filled
+
+
 class Detail:
     def __init__(self, saved: bytes, cwd: str, installed: Installed) -> None:
         self._notes = msgspec.msgpack.decode(saved, type=Notes) if saved else Notes()

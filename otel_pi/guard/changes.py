@@ -135,5 +135,6 @@ def _told(key: Key, value: object) -> str:
 
 def _overridden(changes: Mapping[Key, object]) -> Iterator[str]:
     for variable, key, _ in environment_overrides():
-        if key in changes:
+        # Either may be a whole scope, and the other one of its levels.
+        if any(key[: len(changed)] == changed[: len(key)] for changed in changes):
             yield f"{variable} is set, and wins over the config file."

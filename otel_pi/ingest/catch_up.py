@@ -76,10 +76,6 @@ class Ingest:
         saved, signature = self._stat_signatures.get(path), found.stat_signature
         return saved not in (signature, signature ^ self._globs_hash) and path not in self._failed
 
-    def put_off_second_read(self, path: str) -> None:
-        files.put_off_second_read(self.ledger, path)
-        self._stat_signatures.pop(path, None)
-
     def places_searched(self) -> str:
         return ", ".join(root.path for root in self.roots if root.reason != discover.SPOOL_REASON)
 
@@ -121,6 +117,11 @@ class Ingest:
         began: float | None = time.thread_time()
         if full:
             self._reprice()
+        if full and self.files:
+            # Since the last scan, any process may have put a second read off.
+            with self.ledger.reading():
+                unfinished = files.partly_read(self.ledger)
+            self._stat_signatures |= dict.fromkeys(unfinished, files.PARTLY_READ)
         for path in paths or ():
             self._add_path(scan, path)
         look_further = full
@@ -207,7 +208,6 @@ class Ingest:
     def commit(self, jobs: Sequence[Job], readings: Sequence["Reading"]) -> None:
         """Store facts together with the offsets that they were read up to."""
         from otel_pi.ingest.record import (
-            PARTLY_READ,
             judged_by_memory,
             record_facts,
             record_flaws,
@@ -224,7 +224,7 @@ class Ingest:
                     continue
                 is_excluded = reading.excluded_folder is not None
                 signature = job.found.stat_signature ^ (self._globs_hash * is_excluded)
-                signatures[path] = signature if reading.finished else PARTLY_READ
+                signatures[path] = signature if reading.finished else files.PARTLY_READ
                 session = record_facts(ledger, job, reading, self.tariff)
                 is_new = record_place(ledger, path, reading, session, signatures[path])
                 if reading.flaws:
@@ -259,9 +259,6 @@ class Ingest:
             self.faults.note(path, cause, self.roots)
         if full:
             self.faults.after_full_scan([*self._failed, *scan.unreadable], self.roots, self.files)
-            # Should one come back, the ledger is asked, which may have missed its second read.
-            for path in self.files.keys() - scan.files.keys():
-                self._stat_signatures.pop(path, None)
             self.files = scan.files
         else:
             self.files |= scan.files

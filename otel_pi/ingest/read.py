@@ -123,7 +123,8 @@ def read_job(job: Job, restated: dict[str, Spend] | None = None) -> Reader[Readi
         lines.is_finished,
         _describe(job, fold, appended=resumed is not None),
         pack_in_parts(fold.facts, parser.started),
-        has_detail=detail is not None,
+        # What an earlier read stored without detail is not replaced by this one's copies.
+        has_detail=detail is not None and (cursor is None or bool(cursor.notes)),
     )
 
 

@@ -17,8 +17,6 @@ from otel_pi.sessions.projects import project_of
 log = logging.getLogger(__name__)
 
 LOGGED_FLAWS_PER_READ = 20
-# In the place of a file's stat signature, so that it looks changed until it is read to its end.
-PARTLY_READ = 0
 
 
 def judged_by_memory(ledger: Ledger, job: Job, reading: Reading) -> Reading:

@@ -7,8 +7,8 @@ store. A second read has a cursor of its own, so the first goes on following the
 from collections.abc import Collection
 from typing import NamedTuple
 
-from otel_pi.accounting.detail import filled_in
-from otel_pi.accounting.facts import Statement
+from otel_pi.accounting.detail import differs_in_sums, filled_in
+from otel_pi.accounting.facts import Fact, Statement
 from otel_pi.ingest.catch_up import Ingest
 from otel_pi.ingest.jobs import Job
 from otel_pi.ingest.read import Reading, offset_of, saved_cursor
@@ -62,7 +62,7 @@ def _plan(ingest: Ingest, sessions: Collection[int] | None) -> _Plan:
     if gone:
         with ledger.writing():
             for path in gone:
-                ingest.put_off_second_read(path)
+                files.put_off_second_read(ledger, path)
     return plan
 
 
@@ -72,10 +72,10 @@ def _record(ingest: Ingest, job: Job, reading: Reading, planned: KnownFile) -> N
     if known is None or known.second_cursor != planned.second_cursor:
         # Another process has done this part.
         return
-    if reading.error:
-        ingest.put_off_second_read(path)
-        return
     reading = judged_by_memory(ledger, job, reading)
+    if reading.error or reading.excluded_folder is not None:
+        files.put_off_second_read(ledger, path)
+        return
     if reading.session is None:
         files.save_second_cursor(ledger, path, None if reading.finished else files.FROM_THE_START)
         return
@@ -93,21 +93,24 @@ def _record(ingest: Ingest, job: Job, reading: Reading, planned: KnownFile) -> N
         files.save_second_cursor(ledger, path, reading.cursor)
     else:
         files.save_second_cursor(ledger, path, None)
+        reading.has_detail = True
         record_place(ledger, path, reading, session, job.found.stat_signature)
 
 
 def _fill_in(ingest: Ingest, session: int, packed: PackedFacts) -> None:
     ledger = ingest.ledger
     fresh = {fact.key: fact for fact in decompress_facts(packed.facts)}
-    has_changed = segments.revise(
-        ledger,
-        session,
-        lambda stored: filled_in(stored, fresh.get(stored.key)),
-        packed.first_at,
-        packed.last_at,
-    )
+    changes_sums = False
+
+    def revised(stored: Fact) -> Fact:
+        nonlocal changes_sums
+        filled = filled_in(stored, fresh.get(stored.key))
+        changes_sums = changes_sums or differs_in_sums(stored, filled)
+        return filled
+
+    has_changed = segments.revise(ledger, session, revised, packed.first_at, packed.last_at)
     # Detail changes no total, but what an older format lacked can.
-    if has_changed and meta.read(ledger).must_fill_in:
+    if changes_sums or (has_changed and meta.read(ledger).must_fill_in):
         owned = segments.owned_facts(ledger, session)
         statements.add(ledger, session, [fact for fact in owned if type(fact) is Statement])
         rollups.rebuild(ledger, session, ingest.tariff)

@@ -14,6 +14,12 @@ from otel_pi.guard.job import VARIABLE
 _PRELOAD = Path(__file__).with_name("preload.cjs")
 _LAUNCHER = """#!/bin/sh
 case $1 in {subcommands}) exec {pi} "$@" ;; esac
+# A wrapper that looks for the real Pi on PATH comes back here, and is sent on to the next one.
+case " $* " in *" "{extension}" "*)
+  here=${{0%/*}}:
+  PATH=${{PATH%%"$here"*}}${{PATH#*"$here"}}
+  exec pi "$@"
+esac
 exec {pi} -e {extension} "$@"
 """
 

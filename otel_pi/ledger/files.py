@@ -12,8 +12,8 @@ from otel_pi.sessions.names import before_archiving
 
 # A second cursor at the start of its file.
 FROM_THE_START = b""
-# In the place of the stat signature of a file that could not be had for its second read.
-_MISSED = -1
+# In the place of a file's stat signature, so that it looks changed until it is read to its end.
+PARTLY_READ = 0
 # For all paths at once, `os.fsdecode` takes twice as long.
 _ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 
@@ -62,9 +62,8 @@ def save(ledger: Ledger, path: str, file: KnownFile) -> bool:
         before = session_at(ledger, path)
         ledger.execute(
             "UPDATE files SET session = ?2, stat_signature = ?3, cursor = ?4,"
-            " second_cursor = coalesce(second_cursor, ?5, iif(stat_signature = ?6, ?7, NULL))"
-            " WHERE path = ?1",
-            (*row, _MISSED, FROM_THE_START),
+            " second_cursor = coalesce(second_cursor, ?5) WHERE path = ?1",
+            row,
         )
     if before != file.session:
         pending.relink(ledger, [before, file.session])
@@ -93,9 +92,16 @@ def save_second_cursor(ledger: Ledger, path: str, cursor: bytes | None) -> None:
 
 
 def put_off_second_read(ledger: Ledger, path: str) -> None:
-    """Nothing waits for it any longer. It is due again if the file is ever read again."""
-    update = "UPDATE files SET second_cursor = NULL, stat_signature = ? WHERE path = ?"
-    ledger.execute(update, (_MISSED, os.fsencode(path)))
+    """Nothing waits for it any longer. The next read of the file makes it due again."""
+    update = (
+        "UPDATE files SET cursor = NULL, second_cursor = NULL, stat_signature = ? WHERE path = ?"
+    )
+    ledger.execute(update, (PARTLY_READ, os.fsencode(path)))
+
+
+def partly_read(ledger: Ledger) -> list[str]:
+    query = "SELECT path FROM files WHERE stat_signature = ?"
+    return [os.fsdecode(path) for path in ledger.column(query, PARTLY_READ)]
 
 
 def paths_of(ledger: Ledger, session: int) -> list[str]:

@@ -139,7 +139,7 @@ def environment_overrides() -> Iterator[tuple[str, Key, object]]:
     known = {variable_for(key): (key, field) for key, field in fields()} if given else {}
     scopes = {variable_for(("budget", scope)): ("budget", scope) for scope in SCOPES}
     for name in filter(scopes.__contains__, given):
-        if os.environ[name].strip().lower() not in ("false", "off", "0"):
+        if os.environ[name].strip().lower() not in ("false", "off"):
             raise UserError(f"{name} can only be false; a limit is set by {name}_BLOCK or the like")
         yield name, scopes[name], False
     for name in (name for name in given if name not in scopes):

@@ -96,9 +96,10 @@ def test_a_pi_that_is_no_node_script_gets_the_extension_through_a_launcher(pi, i
     assert words[1:] == ["-p", "Go", "list"]
 
 
-def test_a_shell_script_around_pi_counts_each_request_once(pi, models):
-    real = shutil.which("pi", path=pi.env["PATH"])
-    wrapper = pi.home.write("wrapped/pi", f'#!/bin/sh\nexec {real} "$@"\n')
+@pytest.mark.parametrize("start", ["exec {real}", "PATH=$(echo $PATH | sed s,{own}:,,) exec pi"])
+def test_a_shell_script_around_pi_counts_each_request_once(pi, models, start):
+    real, own = shutil.which("pi", path=pi.env["PATH"]), pi.home.path / "wrapped"
+    wrapper = pi.home.write(own / "pi", f'#!/bin/sh\n{start.format(real=real, own=own)} "$@"\n')
     wrapper.chmod(0o700)
     models.script(WORK)
 

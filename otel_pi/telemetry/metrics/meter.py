@@ -68,9 +68,9 @@ class Meter(ABC):
                     return False
                 settled = meta.read(self._ledger).settled
                 advance = self._stream.read(settled, now, FACTS_PER_COMMIT)
-                self._add(advance.stretches if advance else ())
                 if advance:
                     self._stream.commit(advance)
+                self._add(advance.stretches if advance else ())
         return True
 
     def _add(self, stretches: Iterable[Stretch]) -> None:
@@ -86,15 +86,16 @@ class Meter(ABC):
             into.count(SESSIONS, (session.agent, session.project))
         if late:
             with deltas.left_out(self._ledger):
-                self._store_late(late)
+                self._store_part(late)
         self._store(new, is_history=False)
 
     def _take_sessions(self, is_history: bool) -> Iterable[Session]:
         """Those that this meter has yet to count."""
         return ()
 
-    def _store_late(self, late: Increments) -> None:
-        self._store(late, is_history=False)
+    def _store_part(self, part: Increments) -> None:
+        """Add no more than this, though the ledger may hold more that is not counted yet."""
+        self._store(part, is_history=False)
 
     def _has_work(self, now: int) -> bool:
         with self._ledger.reading():
@@ -154,7 +155,12 @@ class UsageMeter(Meter):
         with self._ledger.reading():
             values = meta.read(self._ledger)
             has_new_sessions = sessions.last_number(self._ledger) > values.metered_sessions
-            return has_new_sessions or values.repriced or super()._has_work(now)
+            may_rise = values.repriced and self._has_seen_all()
+            return has_new_sessions or may_rise or super()._has_work(now)
+
+    def _has_seen_all(self) -> bool:
+        is_at_end = (self._stream.cursor or 0) >= meta.read(self._ledger).settled
+        return is_at_end and pending.is_settled(self._ledger)
 
     def _count(
         self, increments: Increments, session: Session, facts: Sequence[Fact], steps: Sequence[Step]
@@ -169,22 +175,26 @@ class UsageMeter(Meter):
         return sessions.newer_than(self._ledger, counted)
 
     def _store(self, increments: Increments, is_history: bool) -> None:
+        may_rise = increments.estimates or meta.read(self._ledger).repriced
+        if may_rise and not (is_history or self._has_seen_all()):
+            self._store_part(increments)
+            return
         series.add(self._ledger, increments.fitted(self._slots))
-        if increments.estimates or meta.read(self._ledger).repriced:
+        if may_rise:
             self._raise_estimates(self._estimate_rises())
             with meta.changing(self._ledger) as values:
                 values.repriced = False
 
-    def _store_late(self, late: Increments) -> None:
-        series.add(self._ledger, late.fitted(self._slots))
-        if not late.estimates:
+    def _store_part(self, part: Increments) -> None:
+        series.add(self._ledger, part.fitted(self._slots))
+        if not part.estimates:
             return
         own: dict[Labels, float] = defaultdict(float)
-        for labels, usd in late.estimates.items():
+        for labels, usd in part.estimates.items():
             own[self._slots.fit(COST, labels)] += usd
         rises = self._estimate_rises()
         self._raise_estimates({s: min(rises[s], usd) for s, usd in own.items() if s in rises})
-        # The rest of the rises is new spend, which `_store` adds once it finds this mark.
+        # By this mark, `_store` adds what is left of the rises once it has seen all facts.
         with meta.changing(self._ledger) as values:
             values.repriced = True
 
