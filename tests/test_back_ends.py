@@ -20,6 +20,8 @@ def test_a_stopped_sidecar_sends_its_last_spans_and_true_values(home, receiver):
     eventually(lambda: receiver.pushes)
     home.session(at=now()).run(cost=1)
 
+    # `timeout` signals its child, and then the whole group.
+    receiver.answer = lambda _: sidecar.process.terminate() or Answer()
     assert sidecar.stop() == 0
     assert len(receiver.spans()) == 3
     for name in ("pi.cost.usd", "pi.day.cost.usd", "pi.day.cause_cost.usd"):

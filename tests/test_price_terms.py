@@ -7,7 +7,7 @@ from msgspec.structs import astuple
 
 from otel_pi.pricing import public
 from otel_pi.pricing.glance import glanced_card
-from tests.kit.sessions import now
+from tests.kit.sessions import now, usage
 
 
 def everywhere(home):
@@ -51,6 +51,19 @@ def test_a_rate_far_off_is_pointed_out_with_the_lines_that_correct_it(home, reco
     (wrong,) = home.json("report", "--project", "shop")["wrong_rates"]
     home.configure(wrong["lines_to_add"])
     assert (home.totals()["cost_usd"], home.json("report")["wrong_rates"]) == (0.3, [])
+
+
+def test_the_lines_that_correct_a_rate_keep_its_tiers_and_its_long_writes(home):
+    counts = usage(300_000, 180, cacheWrite=100_000, cacheWrite1h=100_000)
+    home.session().run(usage=counts, provider="anthropic", model="claude-sonnet-4-5")
+    home.configure('[pricing."anthropic/*"]\noverride = true')
+    published = home.totals()["cost_usd"]
+    home.configure("")
+    (wrong,) = home.json("report")["wrong_rates"]
+
+    home.configure(wrong["lines_to_add"])
+
+    assert home.totals()["cost_usd"] == published == 3
 
 
 def test_a_rate_that_is_merely_different_is_left_alone(home):

@@ -193,6 +193,16 @@ def test_the_present_month_has_a_forecast(here):
 def test_the_forecast_is_set_against_the_limit_that_stops_pi(here):
     here.configure("[budget.monthly]\nblock = 50\n")
     assert api.report(api.Filters(since="this-month")).forecast.budget_usd == 50
+    assert (
+        api.report(api.Filters(since="this-month", root=[str(here.path)])).forecast.budget_usd
+        is None
+    )
+
+
+def test_the_csv_by_tool_has_the_tables_counts(home):
+    home.session().use("bash")
+    first = next(csv.DictReader(home.run("report", "--by", "tool", "--csv").stdout.splitlines()))
+    assert (first["tool"], first["calls"], first["errors"]) == ("bash", "1", "0")
 
 
 def test_csv_has_plain_numbers_and_keeps_names_as_text(home):

@@ -158,6 +158,13 @@ def test_what_changed_since_the_period_before(here):
     )
 
 
+def test_spend_of_no_known_cost_is_not_called_well_run(home):
+    home.session().run(cost=0)
+    said = home.run("why").stdout
+    assert "≥ Some spend is unknown" in said
+    assert "nothing to change" not in said
+
+
 def test_a_well_run_history_has_nothing_to_change(here):
     chat = Chat(here.session(), start=5000, tools={"read": 500, "mcp__docs__look": 4000})
     for _ in range(30):

@@ -19,6 +19,8 @@ class Accounts(NamedTuple):
     prices: PriceBook
     # The paths that the latest catch-up could not read.
     unreadable: Collection[str] = ()
+    # False for a ledger of a few given roots, whose spend is not what budgets judge.
+    is_of_machine: bool = True
 
     @property
     def splitter(self) -> "Splitter":
@@ -30,4 +32,5 @@ class Accounts(NamedTuple):
 def accounts_of(ingest: Ingest, ledger: Ledger | None = None) -> Accounts:
     """Another thread than the ingest's gives a connection of its own."""
     unreadable = tuple(ingest.faults.unreadable)
-    return Accounts(ledger or ingest.ledger, ingest.settings, ingest.prices, unreadable)
+    ledger, is_of_machine = ledger or ingest.ledger, not ingest.only
+    return Accounts(ledger, ingest.settings, ingest.prices, unreadable, is_of_machine)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from otel_pi import clock
 from otel_pi.accounting.facts import SUBAGENT, Call
-from otel_pi.accounting.prices import RateCard
+from otel_pi.accounting.prices import RateCard, Rates
 from otel_pi.accounting.spend import TOKEN_TYPES
 from otel_pi.ledger import meta, rates, rollups, segments
 from otel_pi.ledger.rates import ModelName
@@ -101,10 +101,17 @@ def _rows_far_off(
 def _describe(wrong: WrongRate, card: RateCard) -> None:
     import json
 
-    name, listed = f"{wrong.provider}/{wrong.model}", card.rates(clock.now())
+    name, (lowest, *higher) = f"{wrong.provider}/{wrong.model}", card.period(clock.now()).tiers
     wrong.finding = (
         f"Pi recorded {dollars(wrong.recorded_usd)} for {counted(wrong.calls, 'call')} to {name},"
         f" whose published price comes to {dollars(wrong.listed_usd)}"
+        f"{' at its lowest tier' * bool(higher)}"
     )
-    lines = (f"{kind} = {getattr(listed, kind):g}" for kind in TOKEN_TYPES)
+    tiers = (", ".join([f"above = {tier.above}", *_settings_of(tier)]) for tier in higher)
+    lines = [*_settings_of(lowest), *[f"tiers = [{{ {' }, { '.join(tiers)} }}]"] * bool(higher)]
     wrong.lines_to_add = "\n".join([f"[pricing.{json.dumps(name)}]", *lines, "override = true"])
+
+
+def _settings_of(tier: Rates) -> list[str]:
+    given = ((kind, getattr(tier, kind)) for kind in (*TOKEN_TYPES, "cache_write_1h"))
+    return [f"{kind} = {rate:g}" for kind, rate in given if rate is not None]

@@ -3,7 +3,7 @@
 import logging
 import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, suppress
 
 import anyio
@@ -49,13 +49,15 @@ def run(flags: Mapping[str, object], progress: ProgressDisplay) -> None:
 async def _serve(flags: Mapping[str, object], progress: ProgressDisplay) -> None:
     # At the start a mistake in the settings is refused, since somebody is there to mend it.
     first, service = load_settings(flags), Service(CurrentSettings(flags), progress)
-    with service.lock:
+    # A second SIGTERM, which `timeout` sends at once, must not cut the last push short.
+    with service.lock, anyio.open_signal_receiver(signal.SIGTERM) as terminations:
         service.take_lock()
         sockets = await listen(first.host, first.port)
         bound_to, port = sockets[0].getsockname()[:2]
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(give_freed_memory_back)
-            await tasks.start(_cancel_on_signal, tasks.cancel_scope)
+            tasks.start_soon(_cancel_on, terminations, tasks.cancel_scope)
+            await tasks.start(_cancel_on_interrupt, tasks.cancel_scope)
             tasks.start_soon(serve_http, service.routes.app(is_loopback(bound_to)), sockets)
             await service.run(
                 tasks, address_of(first.host, port), address_of(first.reachable_host, port)
@@ -114,8 +116,12 @@ class Service:
             sidecar.start_when_ready(tasks, outbox)
 
 
-async def _cancel_on_signal(scope: anyio.CancelScope, task_status: TaskStatus[None]) -> None:
-    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+async def _cancel_on(signals: AsyncIterator[signal.Signals], scope: anyio.CancelScope) -> None:
+    await anext(signals)
+    scope.cancel()
+
+
+async def _cancel_on_interrupt(scope: anyio.CancelScope, task_status: TaskStatus[None]) -> None:
+    with anyio.open_signal_receiver(signal.SIGINT) as interrupts:
         task_status.started()
-        await anext(signals)
-        scope.cancel()
+        await _cancel_on(interrupts, scope)

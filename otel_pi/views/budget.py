@@ -49,7 +49,7 @@ def notes_on_budget(report: BudgetReport) -> Iterator[str]:
     if report.observing:
         yield "The guard only observes; `budget set guard.observe=off` makes it enforce."
     for scope, more in report.allowed_usd.items():
-        yield f"The {scope} block limit includes an allowance of {dollars(more)}."
+        yield f"The {scope} block limit is raised by {dollars(more)}: an allowance and any overrun."
     for action, is_on in (("Blocking", report.blocking), ("Downgrading", report.downgrading)):
         if report.enabled and not (is_on or report.observing):
             yield f"{action} is off."

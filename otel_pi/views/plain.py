@@ -6,27 +6,29 @@ from collections.abc import Iterable
 
 from msgspec import UNSET
 
-from otel_pi.queries.usage import UsageReport
+from otel_pi.queries.usage import ToolRow, UsageReport
 from otel_pi.text import UNKNOWN, compact, marked_dollars, printable
 
 _DOLLARS = ("cost_usd", "estimated_usd", "subscription_usd", "delegated_usd")
 _TOKENS = ("input", "output", "cache_read", "cache_write")
 _COUNTS = ("reasoning_tokens", "turns", "unpriced_calls", "incomplete_calls")
 _MARKS = ("lower_bound", "partial")
+_OF_TOOLS = ("calls", "errors")
 
 
 def as_csv(report: UsageReport) -> bytes:
     tokens = [f"{kind}_tokens" for kind in _TOKENS]
+    used = _OF_TOOLS if report.rows and isinstance(report.rows[0], ToolRow) else ()
     rows = (
         [
             *(value or UNKNOWN for value in row.keys.values()),
             *(getattr(row, name) for name in _DOLLARS),
             *(getattr(row.tokens, kind) for kind in _TOKENS),
-            *(getattr(row, name) for name in (*_COUNTS, *_MARKS)),
+            *(getattr(row, name) for name in (*_COUNTS, *_MARKS, *used)),
         ]
         for row in report.rows
     )
-    return table_as_csv([[*report.dimensions, *_DOLLARS, *tokens, *_COUNTS, *_MARKS], *rows])
+    return table_as_csv([[*report.dimensions, *_DOLLARS, *tokens, *_COUNTS, *_MARKS, *used], *rows])
 
 
 def table_as_csv(rows: Iterable[Iterable[object]]) -> bytes:

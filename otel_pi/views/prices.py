@@ -71,9 +71,9 @@ def print_layers(out: Console, report: PricesReport) -> None:
         if row.multiplier is not None:
             out.print(f"Your multiplier of {row.multiplier:g} applies to every cost.")
         if row.reported_calls:
-            out.print(
-                f"{counted(row.reported_calls, 'call')} {RECORDED}: {dollars(row.reported_usd)}"
-            )
+            calls, usd = counted(row.reported_calls, "call"), dollars(row.reported_usd)
+            multiplied = "" if row.multiplier is None else ", after your multiplier"
+            out.print(f"{calls} {RECORDED}: {usd}{multiplied}")
         if row.estimated_calls:
             out.print(
                 f"{counted(row.estimated_calls, 'call')} estimated: {dollars(row.estimated_usd)}"

@@ -14,6 +14,8 @@ from otel_pi.views.layout import WIDE, cost, covered
 from otel_pi.views.prices import print_wrong_rates
 from otel_pi.views.tables import LongTable, bar, bar_text, cell, share, table
 
+NO_TOOL = "(no tool)"
+
 
 def print_report(out: Console, report: UsageReport, limit: int) -> None:
     by, rows, totals = report.dimensions, report.rows, report.totals
@@ -62,7 +64,7 @@ def _groups(report: UsageReport, rows: list[Row], width: int) -> LongTable:
         heads = (above.pop(values[:length], None) for length in range(1, len(by)))
         for row in (*filter(None, heads), leaf):
             tokens, depth = row.tokens, len(row.keys) - 1
-            name, value = by[depth], values[depth] or UNKNOWN
+            name, value = by[depth], values[depth] or (NO_TOOL if by[depth] == "tool" else UNKNOWN)
             is_cut = row.partial and name in TIME_UNITS
             made.add_row(
                 "  " * depth + (short_id(value) if name == "session" else value) + "*" * is_cut,
@@ -92,10 +94,10 @@ def _forecast(forecast: Forecast) -> str:
 
 
 def _tools(rows: list[ToolRow], totals: UsageTotals, width: int) -> Table:
-    made = table("Tool", ">Calls", ">Errors", ">Failed", ">Own cost", ">Share", "")
+    made = table("Tool", ">Calls", ">Errors", ">Failed", ">Own cost", ">Of calls", "")
     for row in rows:
         made.add_row(
-            cell(row.keys["tool"] or "(no tool)"),
+            cell(row.keys["tool"] or NO_TOOL),
             f"{row.calls:,}",
             f"{row.errors:,}",
             share(row.errors, row.calls),

@@ -39,6 +39,8 @@ def print_why(out: Console, report: WhyReport) -> None:
     else:
         print_causes(out, report.causes, report.cache_misses)
         _print_costliest(out, report)
+    if report.lower_bound:
+        out.print("≥ Some spend is unknown; `otel-pi report` says why.", style="dim")
     if report.change and (report.cost_usd or report.change.previous_usd):
         _print_change(out, report.change)
     out.print("\nWhat should I change?", style="bold")
@@ -49,7 +51,9 @@ def print_why(out: Console, report: WhyReport) -> None:
 
 
 def why_no_advice(report: WhyReport) -> str:
-    if report.cost_usd and report.subscription_usd >= report.cost_usd:
+    if not report.cost_usd:
+        return "There is no advice without a known cost."
+    if report.subscription_usd >= report.cost_usd:
         return "There is nothing to change: a plan costs the same however it is used."
     return "There is nothing to change: no saving is worth the trouble."
 
