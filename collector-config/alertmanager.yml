@@ -36,10 +36,6 @@ route:
       repeat_interval: 4h
 
 inhibit_rules:
-  # A sidecar that is down also neither reads nor exports.
-  - source_matchers: ['alertname="PiSidecarDown"']
-    target_matchers: ['alertname=~"PiIngestStalled|PiExportBacklog"']
-    equal: [host]
   # The higher level of one budget says all that its lower levels do.
   - source_matchers: ['alertname="PiBudgetBlock"']
     target_matchers: ['alertname="PiBudgetDowngrade"']

@@ -51,6 +51,12 @@ def test_a_bad_setting_and_a_taken_port_are_faults_but_our_own_sidecar_is_not(ho
     assert "their defaults" not in home.run("doctor", check=False).stdout
 
 
+def test_a_config_file_that_is_a_dangling_link_is_not_taken_for_none(home):
+    home.config.parent.mkdir(parents=True)
+    home.config.symlink_to("gone.toml")
+    assert "is a link to gone.toml, which is gone" in home.refusal("report")
+
+
 def test_the_credentials_of_the_price_list_never_show(home):
     home.configure('[price_list]\nurl = "https://me:SECRET@127.0.0.1/prices.json?token=SECRET"')
     shown = home.run("doctor", "--json", check=False).stdout

@@ -1,4 +1,5 @@
-# An alert for each team's monthly budget. Set the amounts, and copy this file to ../rules/.
+# An alert for each team's monthly budget. Set the amounts, copy this file to ../rules/, and run
+# `docker compose restart prometheus`.
 groups:
   - name: otel-pi-teams
     interval: 2m

@@ -56,17 +56,19 @@ groups:
             {{ $value | humanizePercentage }} of the requests to {{ $labels.model }}
             in {{ $labels.project }} failed in the last 15 minutes
 
-  # By the entry's own time, so only what happened in the last ten minutes alerts.
   - name: otel-pi-anomalies
     rules:
+      # A share above 1 is history that has just been read.
       - alert: PiCacheMissesHigh
         expr: |
           (
             sum by (host, machine, agent, project) (
               pi_cache_miss_cost_usd_total - min_over_time(pi_cache_miss_cost_usd_total[1h])
+              and on (host, machine, agent, project, provider, model)
+              pi_spend_usd{window="hour", billing="metered"} > 0
             ) >= 1
-          ) / sum by (host, machine, agent, project) (pi_spend_usd{window="hour"}) > 0.3
-          and on (host, machine, agent, project) pi_spend_usd{window="hour", billing="metered"} > 0
+          ) / sum by (host, machine, agent, project) (pi_spend_usd{window="hour", billing="metered"})
+          > 0.3 <= 1
           and on (host, machine, agent, project) pi_session_last_activity_time_seconds > time() - 900
         labels: { severity: warning }
         annotations:
@@ -74,6 +76,7 @@ groups:
             Cache misses took {{ $value | humanizePercentage }} of the last hour's cost
             in {{ $labels.project }}
 
+      # From here on by the entry's own time, so only what happened in the last ten minutes alerts.
       - alert: PiToolLoop
         expr: time() - pi_session_last_anomaly_time_seconds{rule="tool_loop"} < 600
         labels: { severity: critical }

@@ -2,10 +2,12 @@ groups:
   - name: otel-pi-sidecar
     rules:
       # A sidecar that pushes has no `up` series. After a day, a host counts as retired.
+      # The last line spares a host that has gained its `machine` label by an upgrade.
       - alert: PiSidecarDown
         expr: |
-          time() - max by (host) (max_over_time(timestamp(pi_sidecar_build_info)[1d:5m]))
-          unless on (host) pi_sidecar_build_info
+          time() - max by (host, machine) (max_over_time(timestamp(pi_sidecar_build_info)[1d:5m]))
+          unless on (host, machine) pi_sidecar_build_info
+          unless on (host, machine) max by (host) (pi_sidecar_build_info)
         for: 5m
         labels: { severity: warning }
         annotations:

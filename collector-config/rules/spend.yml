@@ -20,7 +20,7 @@ groups:
             {{ $labels.provider }}/{{ $labels.model }} has no price, and {{ $labels.host }}
             made {{ $value }} calls to it in the last hour
 
-      # A host has budget series only once a budget is set or the guard is installed.
+      # A host has budget limits only once a budget is set or the guard is installed.
       - alert: PiBudgetWarn
         expr: pi_budget_spend_usd >= on (host, machine, scope) pi_budget_limit_usd{level="warn"}
         labels: { severity: info }

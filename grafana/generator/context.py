@@ -2,7 +2,6 @@ from grafana.generator import promql as q
 from grafana.generator import variables
 from grafana.generator.panels import (
     COUNT,
-    NONE_ACTIVE,
     SHARE,
     Board,
     Column,
@@ -22,6 +21,7 @@ from otel_pi.telemetry.metrics.metric import Metric
 
 _PROJECT, _SESSION = "host, project", "session_id, project"
 _NOT_STORED = "No session file holds its system prompt"
+_NO_BREAKDOWN = "No active session has a known breakdown"
 
 
 def _of_projects(metric: Metric, by: str = _PROJECT) -> str:
@@ -108,7 +108,7 @@ def build() -> Board:
                 "sessions.",
                 "name, kind, source",
                 Column("Tokens", COUNT, f"topk(25, {footprint})"),
-                empty=NONE_ACTIVE,
+                empty=_NO_BREAKDOWN,
             ),
             table(
                 "By active session",
@@ -116,7 +116,7 @@ def build() -> Board:
                 _SESSION,
                 Column("Tokens", COUNT, q.total(q.of_sessions(CONTEXT_STATIC), _SESSION)),
                 Column("Share", SHARE, q.total(q.share_of_window(CONTEXT_STATIC), _SESSION)),
-                empty=NONE_ACTIVE,
+                empty=_NO_BREAKDOWN,
             ),
         ],
         variables=variables.of_sessions(),

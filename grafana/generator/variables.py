@@ -4,7 +4,7 @@ from grafana_foundation_sdk.builders import dashboard
 from grafana_foundation_sdk.models import common as style
 from grafana_foundation_sdk.models import dashboard as model
 
-from grafana.generator.promql import FILTERS, IN_RANGE, THIS_MONTH, TODAY, last_word
+from grafana.generator.promql import CURRENT, FILTERS, IN_RANGE, THIS_MONTH, TODAY, last_word
 from otel_pi.telemetry.metrics.catalogue.days import (
     DAY_DATE,
     DAY_END,
@@ -59,7 +59,7 @@ def _filter(label: str) -> Variable:
     earlier = [f'{name}=~"${name}"' for name in FILTERS[: FILTERS.index(label)]]
     # Even a host without sessions has a month.
     series = (
-        _last(DAY_TOKENS, ", ".join(['type="input"', IN_RANGE, *earlier]))
+        _last(DAY_TOKENS, ", ".join(['type="input"', IN_RANGE, CURRENT, *earlier])) + " > 0"
         if earlier
         else _last(DAY_START)
     )

@@ -72,6 +72,9 @@ def read_text(path: str) -> str:
         with open(path, encoding="utf-8-sig") as file:
             return file.read()
     except FileNotFoundError:
+        # Taken for no file, it would silently lift `exclude` and every limit.
+        if os.path.islink(path):
+            raise UserError(f"{path} is a link to {os.readlink(path)}, which is gone") from None
         return ""
     except UnicodeDecodeError:
         raise UserError(f"{path}: not UTF-8 text; save it as UTF-8") from None

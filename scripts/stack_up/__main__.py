@@ -75,8 +75,8 @@ def configure(directory: Path, mode: str | None) -> dict[str, str]:
         # The guard keeps the numbers of `--no-session` runs here, beside the host's own ledger.
         spool = Root(own_folder(state_folder(), SPOOL).resolve(), DEFAULT_AGENT)
         roots += [] if spool in roots else [spool]
-        config_dir = own_folder(os.path.dirname(config_path()))
-        sidecar = sidecar_mounts(roots, config_dir)
+        own_folder(os.path.dirname(config_path()))
+        sidecar = sidecar_mounts(roots, Path(config_path()))
         # Replaces the default mount, which fails where Pi's own folder does not exist.
         values["STACK_SESSIONS"] = str(roots[0].path)
 
@@ -116,7 +116,12 @@ def summary(settings: Mapping[str, str]) -> str:
         ]
     elif settings["STACK_MODE"] != "container":
         address = settings.get("STACK_GATEWAY_ADDRESS") or "127.0.0.1"
-        lines.append(f"{'Gateway':<13} https://{address}:4318")
+        label = shlex.quote(settings["OTEL_PI_HOST_LABEL"])
+        lines += [
+            f"{'Gateway':<13} https://{address}:4318",
+            "\nIf this stack has counted this machine before, run its `otel-pi serve` with",
+            f"OTEL_PI_HOST_LABEL={label}, or its past counts twice.",
+        ]
     return "\n".join(lines)
 
 

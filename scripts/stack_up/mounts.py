@@ -12,6 +12,7 @@ from scripts.stack_up import otel_pi_command, warn
 from scripts.stack_up.engine import Engine
 
 SERVICES_WITH_MOUNTS = ("sidecar", "collector", "prometheus", "alertmanager", "jaeger", "grafana")
+_CONFIG_FOLDER = Path("/config/otel-pi")
 # Grafana and Alertmanager read these under user ids of their own.
 READ_BY_OTHERS = (
     "grafana/provisioning/**/*",
@@ -78,9 +79,15 @@ def own_folder(folder: str, *below: str) -> Path:
     return path
 
 
-def sidecar_mounts(roots: Sequence[Root], config_dir: Path) -> dict[str, object]:
+def sidecar_mounts(roots: Sequence[Root], config: Path) -> dict[str, object]:
     """Return what shows the sidecar its roots and its settings."""
-    mounts = [(root.path, root.path) for root in roots] + [(config_dir, Path("/config/otel-pi"))]
+    # A link would dangle in the container, and the folder that it leads to may hold anything.
+    settings = (
+        (config.resolve(), _CONFIG_FOLDER / config.name)
+        if config.is_symlink()
+        else (config.parent, _CONFIG_FOLDER)
+    )
+    mounts = [*((root.path, root.path) for root in roots), settings]
     return {
         "environment": {
             "OTEL_PI_ROOTS": os.pathsep.join(f"{root.agent}={root.path}" for root in roots)

@@ -198,6 +198,9 @@ def test_after_forget(life, project, is_running):
     if not is_running:
         life.serve()
     life.assert_right()
+    board = life.easel.draw(life.stores[0], "spend", ZONE, "now-100d/d", host="local")
+    assert board.options["project"]
+    assert project not in board.options["project"]
 
 
 def test_after_the_ledger_is_rebuilt_from_fewer_files(life):

@@ -193,7 +193,9 @@ def contained(home, clone, *command):
     script = [["mkdir", "-p", root], ["mount", "-t", "tmpfs", "none", root]]
     for mount in binds(service):
         target = root / mount["target"].removeprefix(f"{home.path}/").lstrip("/")
-        script += [["mkdir", "-p", target], ["mount", "--bind", "-r", mount["source"], target]]
+        make = ["touch"] if os.path.isfile(mount["source"]) else ["mkdir", "-p"]
+        script += [["mkdir", "-p", target.parent], [*make, target]]
+        script += [["mount", "--bind", "-r", mount["source"], target]]
     script += [["mount", "--rbind", root, home.path], ["cd", "/"]]
     env = {name: value for name, value in service["environment"].items() if "OTLP" not in name}
     env |= {"XDG_STATE_HOME": clone / "state", "XDG_CONFIG_HOME": home.path / "config"}
@@ -230,6 +232,18 @@ def test_what_the_container_cannot_reach_is_marked_and_not_taken_for_zero(home, 
     assert [row["id"] for row in seen["rows"]] == ["api"]
     assert "pi_context_window_tokens{" in home.run("metrics").stdout
     assert "pi_context_window_tokens{" not in inside("metrics")
+
+
+def test_the_container_follows_a_config_file_that_is_a_link(home, clone):
+    home.session().run(cost=1)
+    home.session(cwd="/work/client").run(cost=2)
+    home.config.parent.mkdir(parents=True)
+    home.config.symlink_to(home.write("dotfiles/otel-pi.toml", 'exclude = ["client"]'))
+    make_up(home, clone)
+
+    report = subprocess.check_output(contained(home, clone, "report", "--json"))
+
+    assert json.loads(report)["totals"]["cost_usd"] == 1
 
 
 def test_the_container_counts_runs_that_pi_does_not_save(home, clone):

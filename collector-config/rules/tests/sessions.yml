@@ -243,3 +243,22 @@ tests:
           - exp_labels: { host: a, agent: pi, project: shop, severity: warning }
             exp_annotations:
               summary: Cache misses took 50% of the last hour's cost in shop
+
+  - name: misses on a subscription, or in old sessions that were just read, do not fire
+    input_series:
+      - series: 'pi_cache_miss_cost_usd_total{host="a", project="plan", provider="openai-codex"}'
+        values: 0+0.4x10
+      - series: 'pi_spend_usd{window="hour", billing="subscription", host="a", project="plan", provider="openai-codex"}'
+        values: 0+0.8x10
+      - series: 'pi_spend_usd{window="hour", billing="metered", host="a", project="plan", provider="acme"}'
+        values: 0.01x10
+      - series: 'pi_session_last_activity_time_seconds{host="a", project="plan"}'
+        values: 0+60x10
+      - series: 'pi_cache_miss_cost_usd_total{host="a", project="copied"}'
+        values: 0x4 60x5
+      - series: 'pi_spend_usd{window="hour", billing="metered", host="a", project="copied"}'
+        values: 1x10
+      - series: 'pi_session_last_activity_time_seconds{host="a", project="copied"}'
+        values: 0+60x10
+    alert_rule_test:
+      - { eval_time: 10m, alertname: PiCacheMissesHigh }

@@ -8,7 +8,7 @@ tests:
         values: 1x5
       - series: 'pi_sidecar_build_info{host="b", version="1"}'
         values: 1x5
-      - series: 'pi_sidecar_build_info{host="b", version="2"}'
+      - series: 'pi_sidecar_build_info{host="b", machine="m", version="2"}'
         values: _x6 1x30
     alert_rule_test:
       - { eval_time: 14m, alertname: PiSidecarDown }
@@ -16,6 +16,20 @@ tests:
         alertname: PiSidecarDown
         exp_alerts:
           - exp_labels: { host: a, severity: warning }
+            exp_annotations:
+              summary: a has sent nothing for 15m 0s
+
+  - name: a machine that stops fires, though another of its name goes on
+    input_series:
+      - series: 'pi_sidecar_build_info{host="a", machine="stops"}'
+        values: 1x5
+      - series: 'pi_sidecar_build_info{host="a", machine="runs"}'
+        values: 1x30
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: PiSidecarDown
+        exp_alerts:
+          - exp_labels: { host: a, machine: stops, severity: warning }
             exp_annotations:
               summary: a has sent nothing for 15m 0s
 
