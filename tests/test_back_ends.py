@@ -1,5 +1,6 @@
 """What any receiver needs: a last push, deltas, and its own words when it refuses."""
 
+import signal
 from email.utils import formatdate
 from time import time
 
@@ -15,13 +16,14 @@ from tests.kit.sessions import Session, now, usage
 DELTA = {"OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE": "Delta"}
 
 
-def test_a_stopped_sidecar_sends_its_last_spans_and_true_values(home, receiver):
+@pytest.mark.parametrize("second_signal", [signal.SIGTERM, signal.SIGINT])
+def test_a_stopped_sidecar_sends_its_last_spans_and_true_values(home, receiver, second_signal):
     sidecar = home.serve(**receiver.env | {"OTEL_METRIC_EXPORT_INTERVAL": "60000"})
     eventually(lambda: receiver.pushes)
     home.session(at=now()).run(cost=1)
 
     # `timeout` signals its child, and then the whole group.
-    receiver.answer = lambda _: sidecar.process.terminate() or Answer()
+    receiver.answer = lambda _: sidecar.process.send_signal(second_signal) or Answer()
     assert sidecar.stop() == 0
     assert len(receiver.spans()) == 3
     for name in ("pi.cost.usd", "pi.day.cost.usd", "pi.day.cause_cost.usd"):

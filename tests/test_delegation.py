@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otel_pi.accounting.steps import CallStep, ToolStep
+from otel_pi.settings.load import convert
 from tests.kit import subagents
 from tests.kit.books import Books, assert_none_fell, counter_sum
 from tests.kit.home import eventually
@@ -278,3 +279,15 @@ def test_a_subagent_without_a_file_lasts_from_its_tools_start_to_its_report(book
     reported = [step for step in steps if type(step) is CallStep and step.call.kind == "subagent"]
     assert {step.start for step in reported} == {tool.start}
     assert max(step.end for step in reported) == session.at > tool.start
+
+
+def test_the_counter_gets_the_price_that_only_a_late_childs_file_makes_known(books):
+    books.ingest.use(convert({"pricing": {"acme/*": {"input": 3, "output": 1}}}, "the test"))
+    child = subagents.omp_task(Session(books.root), 1_000_000, 0)
+    child.path.unlink()
+    books.counters()
+    child.save()
+
+    counted = counter_sum(books.counters(), "pi_cost_usd_total")
+    assert counted == pytest.approx(books.report()["totals"]["cost_usd"])
+    assert counted >= 3

@@ -57,3 +57,14 @@ def test_late_history_is_no_delta_though_it_takes_several_commits(books, next_de
 
     assert next_delta() == (0.3, 1, 1)
     assert counter_sum(books.counters(), "pi_cost_usd_total") == pytest.approx(102.1)
+
+
+def test_late_history_is_no_delta_though_it_takes_over_a_forks_calls(books, next_delta):
+    original = Session(books.root, cwd="/work/a", live=False)
+    original.run(200_000, 0, **LISTED)
+    original.fork(cwd="/work/b")
+    books.counters()
+    original.save()
+    Session(books.root, cwd="/work/c").run(100_000, 0, **LISTED)
+
+    assert next_delta() == (0, 0, 0)

@@ -190,6 +190,17 @@ def test_a_file_that_missed_its_second_read_gets_it_later(
     assert counter_sum(books.counters(), "pi_source_tokens_total") == 100
 
 
+def test_a_file_that_is_renamed_before_its_second_read_gets_it(books, monkeypatch):
+    session = Session(books.root)
+    session.use("read", text="four" * 100)
+    with monkeypatch.context() as patch:
+        patch.setattr(catch_up, "DETAILED_BYTES", 0)
+        books.ingest.catch_up()
+    session.path.rename(books.root / "renamed.jsonl")
+
+    assert counter_sum(books.counters(), "pi_source_tokens_total") == 100
+
+
 def test_a_line_takes_no_more_work_after_many_that_were_read_one_by_one(books):
     session = Session(books.root)
     books.ingest.catch_up()

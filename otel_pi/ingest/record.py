@@ -74,6 +74,10 @@ def record_place(
         cursor, lacks_detail = cursor and without_names(cursor), False
     second_cursor = files.FROM_THE_START if lacks_detail else None
     has_moved = files.save(ledger, path, KnownFile(session, stat_signature, cursor, second_cursor))
+    # The detail of a renamed file is that of facts which were stored from its old path.
+    may_be_renamed = has_moved and reading.has_detail and session not in gone.sessions
+    if session and may_be_renamed and files.other_lacks_detail(ledger, session, path):
+        files.save_second_cursor(ledger, path, files.FROM_THE_START)
     # A file that turns up late may hold nothing but what `forget --before` has removed.
     may_be_hidden = gone.before and reading.finished and session not in gone.sessions
     if session and may_be_hidden and not sessions.is_visible(ledger, session):

@@ -114,6 +114,14 @@ def has_others(ledger: Ledger, session: int, path: str) -> bool:
     return bool(ledger.one(query, session, os.fsencode(path)))
 
 
+def other_lacks_detail(ledger: Ledger, session: int, path: str) -> bool:
+    query = (
+        "SELECT 1 FROM files WHERE session = ? AND path != ?"
+        " AND (second_cursor IS NOT NULL OR stat_signature = ?)"
+    )
+    return bool(ledger.one(query, session, os.fsencode(path), PARTLY_READ))
+
+
 def session_at(ledger: Ledger, path: str) -> int | None:
     session: int | None = ledger.one("SELECT session FROM files WHERE path = ?", os.fsencode(path))
     return session

@@ -163,5 +163,8 @@ def _apply_prepaid(
             left, prepaid = net(calls, prepaid)
             if left:
                 segments.net(ledger, segment.number, left)
+                # The calls may have a price that the statement lacked.
+                with meta.changing(ledger) as values:
+                    values.repriced = True
     packed = msgspec.msgpack.encode(prepaid) if prepaid else None
     ledger.execute("UPDATE sessions SET prepaid = ? WHERE number = ?", (packed, owner))

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, suppress
 
 import anyio
-from anyio.abc import TaskGroup, TaskStatus
+from anyio.abc import TaskGroup
 
 from otel_pi import __version__
 from otel_pi.errors import UserError
@@ -49,15 +49,14 @@ def run(flags: Mapping[str, object], progress: ProgressDisplay) -> None:
 async def _serve(flags: Mapping[str, object], progress: ProgressDisplay) -> None:
     # At the start a mistake in the settings is refused, since somebody is there to mend it.
     first, service = load_settings(flags), Service(CurrentSettings(flags), progress)
-    # A second SIGTERM, which `timeout` sends at once, must not cut the last push short.
-    with service.lock, anyio.open_signal_receiver(signal.SIGTERM) as terminations:
+    # A second signal, which `timeout` sends at once, must not cut the last push short.
+    with service.lock, anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         service.take_lock()
         sockets = await listen(first.host, first.port)
         bound_to, port = sockets[0].getsockname()[:2]
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(give_freed_memory_back)
-            tasks.start_soon(_cancel_on, terminations, tasks.cancel_scope)
-            await tasks.start(_cancel_on_interrupt, tasks.cancel_scope)
+            tasks.start_soon(_cancel_on, signals, tasks.cancel_scope)
             tasks.start_soon(serve_http, service.routes.app(is_loopback(bound_to)), sockets)
             await service.run(
                 tasks, address_of(first.host, port), address_of(first.reachable_host, port)
@@ -119,9 +118,3 @@ class Service:
 async def _cancel_on(signals: AsyncIterator[signal.Signals], scope: anyio.CancelScope) -> None:
     await anext(signals)
     scope.cancel()
-
-
-async def _cancel_on_interrupt(scope: anyio.CancelScope, task_status: TaskStatus[None]) -> None:
-    with anyio.open_signal_receiver(signal.SIGINT) as interrupts:
-        task_status.started()
-        await _cancel_on(interrupts, scope)

@@ -17,8 +17,12 @@ def rises(
     current: Mapping[Labels, float],
     counted: Mapping[Labels, float],
     group_of: Callable[[Labels], Labels],
+    only: Mapping[Labels, float] | None = None,
 ) -> dict[Labels, float]:
-    """What to add to each series, so that no group's sum exceeds the larger of its two figures."""
+    """What to add to each series, so that no group's sum exceeds the larger of its two figures.
+
+    `only` names the series that may rise, each with the most that it may.
+    """
     short: dict[Labels, float] = defaultdict(float)
     for labels, value in current.items():
         short[group_of(labels)] += value
@@ -26,8 +30,9 @@ def rises(
         short[group_of(labels)] -= value
     _credit_folded(short)
     found = {}
-    for labels, value in current.items():
-        gap = min(value - counted.get(labels, 0), short[group_of(labels)])
+    gaps = only or {labels: value - counted.get(labels, 0) for labels, value in current.items()}
+    for labels, wanted in gaps.items():
+        gap = min(wanted, short[group_of(labels)])
         rise = max(round(gap, DOLLAR_PLACES), 0)
         short[group_of(labels)] -= rise
         if rise or labels not in counted:

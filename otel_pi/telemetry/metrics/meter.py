@@ -192,8 +192,7 @@ class UsageMeter(Meter):
         own: dict[Labels, float] = defaultdict(float)
         for labels, usd in part.estimates.items():
             own[self._slots.fit(COST, labels)] += usd
-        rises = self._estimate_rises()
-        self._raise_estimates({s: min(rises[s], usd) for s, usd in own.items() if s in rises})
+        self._raise_estimates(self._estimate_rises(own))
         # By this mark, `_store` adds what is left of the rises once it has seen all facts.
         with meta.changing(self._ledger) as values:
             values.repriced = True
@@ -201,7 +200,7 @@ class UsageMeter(Meter):
     def _raise_estimates(self, rises: Mapping[Labels, float]) -> None:
         series.add(self._ledger, {(COST, labels): Series(rise) for labels, rise in rises.items()})
 
-    def _estimate_rises(self) -> dict[Labels, float]:
+    def _estimate_rises(self, only: Mapping[Labels, float] | None = None) -> dict[Labels, float]:
         """Rates can fall and a counter cannot, so each model keeps its high-water mark."""
         current: dict[Labels, float] = defaultdict(float)
         by_labels = lifetime_costs.by_names(self._ledger)
@@ -209,7 +208,9 @@ class UsageMeter(Meter):
         for labels in sorted(by_labels, key=lambda labels: not _is_estimated(labels)):
             current[self._slots.fit(COST, labels)] += by_labels[labels]
         counted = {labels: one.value for labels, one in series.load(self._ledger, COST).items()}
-        found = high_water.rises(current, counted, lambda s: COST.pick(s, "provider", "model"))
+        found = high_water.rises(
+            current, counted, lambda s: COST.pick(s, "provider", "model"), only
+        )
         return {labels: rise for labels, rise in found.items() if _is_estimated(labels)}
 
 
