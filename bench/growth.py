@@ -21,6 +21,7 @@ from tests.kit.guard import guard
 from tests.kit.home import COMMAND, Home
 from tests.kit.sessions import Session, now, usage
 
+FIRST_VERDICTS = 5
 ROUNDS = 21
 HOUR_MS = 3_600_000
 
@@ -175,21 +176,23 @@ def _appended(*lengths: int) -> list[float]:
 
 def _first_verdicts(past: History) -> tuple[float, float]:
     """From the guard's start to its first verdict, and the next one after `exclude` changes."""
-    past.clear()
-    home = Home(past.home)
+    home, taken = Home(past.home), []
     own = home.session(past.sessions / "--live--", at=now() - 1000)
     own.run()
     try:
-        began = time.perf_counter()
-        with guard(home) as ask:
-            first, seconds = ask(own), time.perf_counter() - began
+        for _ in range(FIRST_VERDICTS):
+            past.clear()
+            began = time.perf_counter()
+            with guard(home) as ask:
+                first = ask(own)
+                taken.append(time.perf_counter() - began)
         month = home.json("budget")["spend_usd"]["monthly"]
         assert abs(first["spend_usd"]["monthly"] - month) < 1e-6, (first, month)
         home.run("why")
         with guard(home) as ask:
             ask(own)
             home.configure('exclude = ["project-3"]')
-            return seconds, _seconds(partial(ask, own))
+            return median(taken), _seconds(partial(ask, own))
     finally:
         shutil.rmtree(own.path.parent)
         past.clear()

@@ -25,8 +25,9 @@ PEERS = {
     "tokscale": [PROGRAMS / "bin/tokscale", "models", "--client", "pi", "--json", "--no-spinner"],
 }
 OFFLINE = {"TOKSCALE_PRICING_CACHE_ONLY": "1"}
-# A larger history gets one round.
+# A larger history gets fewer rounds.
 LONG_BYTES = 5e9
+LONG_ROUNDS = 3
 HEADINGS = (
     "Input",
     "First: otel-pi",
@@ -90,7 +91,7 @@ def measure(history: History, rounds: int) -> list[str]:
     ledger = (history.state / "ledger.sqlite3").stat().st_size
 
     first, repeat, working, floors = defaultdict(list), defaultdict(list), [], []
-    for turn in range(1 if size > LONG_BYTES else rounds):
+    for turn in range(min(rounds, LONG_ROUNDS) if size > LONG_BYTES else rounds):
         floors.append(floor_seconds(scan.files))
         for tool, command in tools.items():
             history.clear()
