@@ -20,7 +20,7 @@ class Accounts(NamedTuple):
     # The paths that the latest catch-up could not read.
     unreadable: Collection[str] = ()
     # False for a ledger of a few given roots, whose spend is not what budgets judge.
-    is_of_machine: bool = True
+    has_usual_roots: bool = True
 
     @property
     def splitter(self) -> "Splitter":
@@ -32,5 +32,5 @@ class Accounts(NamedTuple):
 def accounts_of(ingest: Ingest, ledger: Ledger | None = None) -> Accounts:
     """Another thread than the ingest's gives a connection of its own."""
     unreadable = tuple(ingest.faults.unreadable)
-    ledger, is_of_machine = ledger or ingest.ledger, not ingest.only
-    return Accounts(ledger, ingest.settings, ingest.prices, unreadable, is_of_machine)
+    ledger, has_usual_roots = ledger or ingest.ledger, not ingest.only
+    return Accounts(ledger, ingest.settings, ingest.prices, unreadable, has_usual_roots)

@@ -32,5 +32,5 @@ def forecast_for(accounts: Accounts, selection: Selection, totals: Totals) -> Fo
     return Forecast(
         cost_usd=usd(totals.cost * (1 + to_come)),
         toward_budget_usd=usd(counted * (1 + since_reset)),
-        budget_usd=limits[-1] if limits and accounts.is_of_machine else None,
+        budget_usd=limits[-1] if limits and accounts.has_usual_roots else None,
     )

@@ -107,8 +107,11 @@ def _describe(wrong: WrongRate, card: RateCard) -> None:
         f" whose published price comes to {dollars(wrong.listed_usd)}"
         f"{' at its lowest tier' * bool(higher)}"
     )
-    tiers = (", ".join([f"above = {tier.above}", *_settings_of(tier)]) for tier in higher)
-    lines = [*_settings_of(lowest), *[f"tiers = [{{ {' }, { '.join(tiers)} }}]"] * bool(higher)]
+    lines = _settings_of(lowest)
+    if higher:
+        tiers = [", ".join([f"above = {tier.above}", *_settings_of(tier)]) for tier in higher]
+        tables = ", ".join(f"{{ {tier} }}" for tier in tiers)
+        lines.append(f"tiers = [{tables}]")
     wrong.lines_to_add = "\n".join([f"[pricing.{json.dumps(name)}]", *lines, "override = true"])
 
 

@@ -102,7 +102,7 @@ class _Analysis:
         self._is_first, self._was_summarised = True, False
         self._key: tuple[int, str, str, str, str, bool] | None = None
         self._rows: list[CauseRow] = []
-        # Only the present quarter hour's rows can be found again, which halves their memory.
+        # To save memory, only the present quarter hour's rows can be found again.
         self._quarter = 0
         self._by_key: dict[object, dict[Layer, CauseRow]] = {}
         self._current: dict[Layer, CauseRow] = {}

@@ -80,7 +80,8 @@ class Meter(ABC):
             for into, is_late in ((late, True), (new, False)):
                 its_facts = [fact for fact in facts if (fact.at < first_push) is is_late]
                 its_steps = [step for step in steps if (step.end < first_push) is is_late]
-                self._count(into, session, its_facts, its_steps)
+                if its_facts or its_steps:
+                    self._count(into, session, its_facts, its_steps)
         for session in self._take_sessions(is_history=False):
             into = late if session.started < first_push else new
             into.count(SESSIONS, (session.agent, session.project))
@@ -99,8 +100,10 @@ class Meter(ABC):
 
     def _has_work(self, now: int) -> bool:
         with self._ledger.reading():
-            is_behind = meta.read(self._ledger).settled > (self._stream.cursor or 0)
-            return is_behind or bool(readers.due(self._ledger, self._stream.name, now, 1))
+            return self._is_behind() or bool(readers.due(self._ledger, self._stream.name, now, 1))
+
+    def _is_behind(self) -> bool:
+        return meta.read(self._ledger).settled > (self._stream.cursor or 0)
 
     def _must_wait(self) -> bool:
         return False
@@ -159,8 +162,7 @@ class UsageMeter(Meter):
             return has_new_sessions or may_rise or super()._has_work(now)
 
     def _has_seen_all(self) -> bool:
-        is_at_end = (self._stream.cursor or 0) >= meta.read(self._ledger).settled
-        return is_at_end and pending.is_settled(self._ledger)
+        return not self._is_behind() and pending.is_settled(self._ledger)
 
     def _count(
         self, increments: Increments, session: Session, facts: Sequence[Fact], steps: Sequence[Step]

@@ -48,12 +48,13 @@ class ContentReader:
                     continue
                 fact = fold.fact_of(line.entry)
                 message = values.table(values.table(values.parse(line.json)).get("message"))
+                is_reply = message.get("role") == "assistant"
                 if fact and (record := wanted.pop(fact.key, None)):
                     record.attributes |= _attributes(message, inputs, arguments)
                     # Not at a result, which would leave earlier ones out of the next input.
-                    if message.get("role") == "assistant":
+                    if is_reply:
                         self._remember(path, max(lines.block_offset - BLOCK_BYTES, 0))
-                if message.get("role") == "assistant":
+                if is_reply:
                     blocks = values.tables(message.get("content"))
                     inputs, arguments = [], {str(b.get("id")): b.get("arguments") for b in blocks}
                 elif message.get("role") in ("user", "toolResult"):
